@@ -1,0 +1,1 @@
+"""A first run that needs nothing but the network."""
