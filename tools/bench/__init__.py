@@ -1,0 +1,1 @@
+"""Tercel beside its peers: how fast each is, and whether they agree."""
