@@ -1,0 +1,169 @@
+// Kernels that move data: strided copies and transpositions, the staging of integer inputs, and blending rows.
+#pragma once
+
+#include "backends/cpu/kernels/table.h"
+#include "simd/vectors.h"
+
+namespace tercel::TERCEL_VARIANT {
+namespace {
+
+void widen(const byte* activations, byte* pairs, ptrdiff_t count) {
+  const hn::Rebind<Activation, decltype(kShorts)> half;
+  for (ptrdiff_t i = 0; i < count; i += 2 * kLanes) {
+    store(as_bits(hn::PromoteTo(kShorts, hn::LoadU(half, reinterpret_cast<const Activation*>(activations + i)))),
+          pairs + 2 * i);
+  }
+}
+
+void interleave(const byte* activations, ptrdiff_t row_stride, byte* lanes, ptrdiff_t count) {
+  constexpr bool kQuads = kHasQuads && !kQuadsSaturate;
+  static_assert(kQuads || std::is_unsigned_v<Activation>, "pairs are widened with zeros");
+  for (ptrdiff_t i = 0; i < count; i += kVectorBytes, lanes += 4 * kVectorBytes) {
+    const auto row = [&](int index) TERCEL_LAMBDA {
+      return hn::BitCast(kBytes, spread_quarters(load(activations + index * row_stride + i)));
+    };
+    const auto first = row(0);
+    const auto second = kQuads ? row(1) : hn::Zero(kBytes);
+    const auto third = row(kQuads ? 2 : 1);
+    const auto fourth = kQuads ? row(3) : hn::Zero(kBytes);
+    const auto store_two = [&](auto front, auto back, byte* target) TERCEL_LAMBDA {
+      store(as_bits(hn::InterleaveLower(kShorts, hn::BitCast(kShorts, front), hn::BitCast(kShorts, back))), target);
+      store(as_bits(hn::InterleaveUpper(kShorts, hn::BitCast(kShorts, front), hn::BitCast(kShorts, back))),
+            target + kVectorBytes);
+    };
+    store_two(hn::InterleaveLower(kBytes, first, second), hn::InterleaveLower(kBytes, third, fourth), lanes);
+    store_two(hn::InterleaveUpper(kBytes, first, second), hn::InterleaveUpper(kBytes, third, fourth),
+              lanes + 2 * kVectorBytes);
+  }
+}
+
+void copy_rows(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t bytes) {
+  for (ptrdiff_t row = 0; row < rows; ++row, source.data += source.row_stride, target.data += target.row_stride) {
+    if (bytes < kVectorBytes) {
+      copy_few(source.data, target.data, bytes);
+    } else if (bytes <= 2 * kVectorBytes) {
+      copy_few<kVectorBytes>(source.data, target.data, bytes);
+    } else {
+      std::memcpy(target.data, source.data, bytes);
+    }
+  }
+}
+
+// Calls `body(start)` for pieces of `size` that cover `count`, which is no less. The last overlaps the one before.
+template <class Body>
+TERCEL_INLINE void cover(ptrdiff_t count, ptrdiff_t size, const Body& body) {
+  for (ptrdiff_t start = 0; start < count; start += size) body(HWY_MIN(start, count - size));
+}
+
+// Between kWays planes of `count` elements, and one run in which they take turns.
+template <class T, int kWays, bool kToPlanes>
+void weave(const byte* source, byte* target, ptrdiff_t plane_stride, ptrdiff_t count) {
+  const hn::Full128<T> tag;
+  cover(count, hn::Lanes(tag), [&](ptrdiff_t i) TERCEL_LAMBDA {
+    hn::Vec<decltype(tag)> v[4];
+    if constexpr (kToPlanes) {
+      const T* run = reinterpret_cast<const T*>(source) + i * kWays;
+      if constexpr (kWays == 2) hn::LoadInterleaved2(tag, run, v[0], v[1]);
+      if constexpr (kWays == 3) hn::LoadInterleaved3(tag, run, v[0], v[1], v[2]);
+      if constexpr (kWays == 4) hn::LoadInterleaved4(tag, run, v[0], v[1], v[2], v[3]);
+      TERCEL_UNROLL for (int way = 0; way < kWays; ++way)
+          hn::StoreU(v[way], tag, reinterpret_cast<T*>(target + way * plane_stride) + i);
+    } else {
+      TERCEL_UNROLL for (int way = 0; way < kWays; ++way) v[way] =
+          hn::LoadU(tag, reinterpret_cast<const T*>(source + way * plane_stride) + i);
+      T* run = reinterpret_cast<T*>(target) + i * kWays;
+      if constexpr (kWays == 2) hn::StoreInterleaved2(v[0], v[1], tag, run);
+      if constexpr (kWays == 3) hn::StoreInterleaved3(v[0], v[1], v[2], tag, run);
+      if constexpr (kWays == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], tag, run);
+    }
+  });
+}
+
+template <class T, bool kToPlanes>
+bool try_weave(ptrdiff_t ways, const byte* source, byte* target, ptrdiff_t plane_stride, ptrdiff_t count) {
+  if (ways == 2) weave<T, 2, kToPlanes>(source, target, plane_stride, count);
+  if (ways == 3) weave<T, 3, kToPlanes>(source, target, plane_stride, count);
+  if (ways == 4) weave<T, 4, kToPlanes>(source, target, plane_stride, count);
+  return ways >= 2 && ways <= 4;
+}
+
+// The source is dense along rows, and the target along columns. False if the block is too small for vectors.
+template <class T>
+bool try_transpose(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns) {
+  constexpr ptrdiff_t kSize = sizeof(T);
+  constexpr ptrdiff_t kSide = 16 / kSize;
+  if (rows >= kSide && target.row_stride == columns * kSize &&
+      try_weave<T, false>(columns, source.data, target.data, source.column_stride, rows))
+    return true;
+  if (columns >= kSide && source.column_stride == rows * kSize &&
+      try_weave<T, true>(rows, source.data, target.data, target.row_stride, columns))
+    return true;
+  if (rows < kSide || columns < kSide) return false;
+  const hn::Full128<T> tag;
+  const ptrdiff_t strip = HWY_MIN(rows, 4 * kSide);  // a cache line of the source
+  cover(rows, strip, [&](ptrdiff_t strip_top) TERCEL_LAMBDA {
+    cover(columns, kSide, [&](ptrdiff_t left) TERCEL_LAMBDA {
+      cover(strip, kSide, [&](ptrdiff_t top) TERCEL_LAMBDA {
+        hn::Vec<decltype(tag)> v[kSide];
+        TERCEL_UNROLL for (int i = 0; i < kSide; ++i) {
+          v[i] = hn::LoadU(
+              tag, reinterpret_cast<const T*>(source.data + (left + i) * source.column_stride) + strip_top + top);
+        }
+        // Zipping the first half of the vectors with the second, log2(side) times over, transposes the square.
+        TERCEL_UNROLL for (int round = 1; round < kSide; round *= 2) {
+          hn::Vec<decltype(tag)> zipped[kSide];
+          TERCEL_UNROLL for (int i = 0; i < kSide / 2; ++i) {
+            zipped[2 * i] = hn::InterleaveLower(tag, v[i], v[i + kSide / 2]);
+            zipped[2 * i + 1] = hn::InterleaveUpper(tag, v[i], v[i + kSide / 2]);
+          }
+          TERCEL_UNROLL for (int i = 0; i < kSide; ++i) v[i] = zipped[i];
+        }
+        TERCEL_UNROLL for (int i = 0; i < kSide; ++i) {
+          hn::StoreU(v[i], tag, reinterpret_cast<T*>(target.data + (strip_top + top + i) * target.row_stride) + left);
+        }
+      });
+    });
+  });
+  return true;
+}
+
+// Repeats one element along each row.
+void fill_rows(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t bytes, bool words) {
+  for (ptrdiff_t row = 0; row < rows; ++row, source.data += source.row_stride, target.data += target.row_stride) {
+    const Bits element =
+        words ? broadcast(source.data) : as_bits(hn::Set(kBytes, static_cast<std::uint8_t>(*source.data)));
+    for_each_vector(bytes,
+                    [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA { access.put(element, target.data + offset); });
+  }
+}
+
+void copy(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns, std::size_t element_size) {
+  const auto size = static_cast<ptrdiff_t>(element_size);
+  if (target.column_stride == size) {
+    if (source.column_stride == size) {
+      copy_rows(source, target, rows, columns * size);
+      return;
+    }
+    if (source.column_stride == 0 && (size == 1 || size == 4)) {
+      fill_rows(source, target, rows, columns * size, size == 4);
+      return;
+    }
+    if (source.row_stride == size && size == 1 && try_transpose<std::uint8_t>(source, target, rows, columns)) return;
+    if (source.row_stride == size && size == 4 && try_transpose<std::uint32_t>(source, target, rows, columns)) return;
+  }
+  copy_block(source, target, rows, columns, element_size);
+}
+
+void mix(const byte* const* sources, const float* weights, int taps, byte* target, ptrdiff_t count) {
+  for_each_vector(4 * count, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
+    const auto term = [&](int tap) TERCEL_LAMBDA {
+      return as_floats(access.get(sources[tap] + offset)) * hn::Set(kFloats, weights[tap]);
+    };
+    Floats sum = term(0) + term(1);
+    for (int tap = 2; tap < taps; ++tap) sum += term(tap);
+    access.put(as_bits(sum), target + offset);
+  });
+}
+
+}  // namespace
+}  // namespace tercel::TERCEL_VARIANT

@@ -1,0 +1,262 @@
+// The one multiplying kernel, behind dense, grouped and depthwise convolution, matrix products and Winograd.
+//
+// A panel is `vectors` vectors of output channels, a channel to each 32-bit lane:
+//
+//   [bias] [weights of tap 0] [weights of tap 1] ... [multipliers, in integer arithmetic]
+//
+// A tap is one step of the sum, and one offset from the pixel's input. A dense convolution broadcasts the four bytes
+// there (1, 2 or 4 neighbouring input elements) to all lanes; a depthwise one loads a lane for each channel. Kernel
+// size, dilation, groups, and weights too large for one step are all just a matter of which taps are listed.
+#pragma once
+
+#include "backends/cpu/kernels/table.h"
+#include "simd/vectors.h"
+
+namespace tercel::TERCEL_VARIANT {
+namespace {
+
+using cpu::Arithmetic;
+using cpu::Finish;
+using cpu::MultiplyArguments;
+
+template <Arithmetic kArithmetic>
+using SumOf = std::conditional_t<kArithmetic == Arithmetic::kFloat, Floats, Bits>;
+
+template <Arithmetic kArithmetic>
+TERCEL_INLINE SumOf<kArithmetic> accumulate(SumOf<kArithmetic> sums, Bits input, Bits weights) {
+  if constexpr (kArithmetic == Arithmetic::kFloat) {
+    return hn::MulAdd(as_floats(input), as_floats(weights), sums);
+  } else if constexpr (kArithmetic == Arithmetic::kPairs) {
+    return dot_pairs(sums, input, weights);
+  } else {
+    return dot_quads(sums, input, weights);
+  }
+}
+
+// Register tiles. Each row also needs a pointer in a general register, which is what limits them to 8.
+constexpr int max_vectors(bool depthwise) { return kRegisters == 32 && !depthwise ? 4 : 2; }
+constexpr int tile_rows(Arithmetic arithmetic, int vectors) {
+  // Beside sums and weights: the input, then a product without VNNI, and ones for widening it.
+  const int spare = arithmetic == Arithmetic::kPairs                     ? 2
+                    : arithmetic == Arithmetic::kQuads && kQuadsSaturate ? 3
+                    : HWY_NATIVE_FMA                                     ? 1
+                                                                         : 2;
+  return HWY_MIN((kRegisters - spare - vectors) / vectors, cpu::kPixelSlack);
+}
+
+template <int kRows, int kVectors>
+TERCEL_INLINE void store_lanes(const Floats (&results)[kRows][kVectors], byte* output, const ptrdiff_t* pixels,
+                               int channels) {
+  const ptrdiff_t last_bytes = 4 * (channels - (kVectors - 1) * kLanes);
+  const auto store_all = [&](auto last) TERCEL_LAMBDA {
+    TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
+      byte* target = output + pixels[r];
+      TERCEL_UNROLL for (int v = 0; v + 1 < kVectors; ++v) store(as_bits(results[r][v]), target + v * kVectorBytes);
+      last.put(as_bits(results[r][kVectors - 1]), target + (kVectors - 1) * kVectorBytes);
+    }
+  };
+  if (last_bytes == kVectorBytes) {
+    store_all(Whole{});
+  } else {
+    store_all(Part{last_bytes});
+  }
+}
+
+template <int kRows, int kVectors>
+TERCEL_INLINE void store_floats(Floats (&results)[kRows][kVectors], const MultiplyArguments& arguments,
+                                const ptrdiff_t* pixels) {
+  if (arguments.addend != nullptr) {
+    const ptrdiff_t last_bytes = 4 * (arguments.channels - (kVectors - 1) * kLanes);
+    TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
+      TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) {
+        const byte* source = arguments.addend + pixels[r] + v * kVectorBytes;
+        results[r][v] +=
+            as_floats(v + 1 < kVectors || last_bytes == kVectorBytes ? load(source) : load_first(source, last_bytes));
+      }
+    }
+  }
+  const auto for_each_result = [&](auto function) TERCEL_LAMBDA {
+    TERCEL_UNROLL for (int i = 0; i < kRows * kVectors; ++i) results[i / kVectors][i % kVectors] =
+        function(results[i / kVectors][i % kVectors]);
+  };
+  const Finish& finish = arguments.finish;
+  if (finish.low != -kInfinity)
+    for_each_result([&](Floats x) TERCEL_LAMBDA { return greatest(hn::Set(kFloats, finish.low), x); });
+  if (finish.high != kInfinity)
+    for_each_result([&](Floats x) TERCEL_LAMBDA { return least(hn::Set(kFloats, finish.high), x); });
+  store_lanes(results, arguments.output, pixels, arguments.channels);
+}
+
+// Narrows four vectors at a time: one pixel of a wide panel, or two or four of a narrow one.
+template <int kRows, int kVectors>
+TERCEL_INLINE void store_activations(const Floats (&results)[kRows][kVectors], const MultiplyArguments& arguments,
+                                     const ptrdiff_t* pixels) {
+  constexpr int kSlots = kVectors == 3 ? 4 : kVectors;
+  constexpr int kTogether = 4 / kSlots;
+  const Finish finish = arguments.finish;
+  byte* const output = arguments.output;
+  const ptrdiff_t channels = arguments.channels;
+  Bits narrowed[(kRows + kTogether - 1) / kTogether];
+  TERCEL_UNROLL for (int r = 0; r < kRows; r += kTogether) {
+    const auto part = [&](int i) TERCEL_LAMBDA {
+      return round_to_int(results[HWY_MIN(r + i / kSlots, kRows - 1)][HWY_MIN(i % kSlots, kVectors - 1)]);
+    };
+    narrowed[r / kTogether] =
+        clamp_activations(narrow(part(0), part(1), part(2), part(3), finish.zero_point), finish.lowest, finish.highest);
+  }
+  const auto store_all = [&](auto copy) TERCEL_LAMBDA {
+    TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
+      alignas(kVectorBytes) byte buffer[kVectorBytes];
+      store(narrowed[r / kTogether], buffer);
+      copy(buffer + r % kTogether * kSlots * kLanes, output + pixels[r]);
+    }
+  };
+  if (channels == kVectors * kLanes) {
+    store_all([](const byte* source, byte* target) TERCEL_LAMBDA { std::memcpy(target, source, kVectors * kLanes); });
+  } else {
+    store_all([&](const byte* source, byte* target)
+                  TERCEL_LAMBDA { copy_few<kSlots * kLanes / 2>(source, target, channels); });
+  }
+}
+
+template <Arithmetic kArithmetic, bool kDepthwise, int kRows, int kVectors>
+HWY_NOINLINE void multiply_tiles(const MultiplyArguments& arguments, ptrdiff_t first, ptrdiff_t tiles,
+                                 const byte*& ahead, ptrdiff_t ahead_step) {
+  using Sum = SumOf<kArithmetic>;
+  constexpr ptrdiff_t kTapBytes = kVectors * kVectorBytes;
+  const byte* upcoming = ahead;
+  for (; tiles > 0; --tiles, first += kRows) {
+    const byte* weights = arguments.weights;
+    const byte* rows[kRows];
+    Sum sums[kRows][kVectors];
+    TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
+      rows[r] = arguments.input + arguments.input_pixels[first + r];
+      TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
+          hn::BitCast(hn::DFromV<Sum>(), load(weights + v * kVectorBytes));
+    }
+    const std::int32_t* tap = arguments.taps;
+    const std::int32_t* const end = tap + arguments.tap_count;
+    do {
+      weights += kTapBytes;
+      const ptrdiff_t offset = *tap;
+      if constexpr (!kDepthwise) {
+        __builtin_prefetch(upcoming, 0, 2);
+        upcoming += ahead_step;
+      }
+      Bits factors[kVectors];
+      TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) factors[v] = load(weights + v * kVectorBytes);
+      TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
+        TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) {
+          const Bits input = kDepthwise ? load(rows[r] + offset + v * kVectorBytes) : broadcast(rows[r] + offset);
+          sums[r][v] = accumulate<kArithmetic>(sums[r][v], input, factors[v]);
+        }
+      }
+    } while (++tap != end);
+
+    const ptrdiff_t* pixels = arguments.output_pixels + first;
+    if constexpr (kArithmetic == Arithmetic::kFloat) {
+      store_floats(sums, arguments, pixels);
+    } else {
+      Floats results[kRows][kVectors];
+      const auto convert_all = [&](auto convert) TERCEL_LAMBDA {
+        TERCEL_UNROLL for (int i = 0; i < kRows * kVectors; ++i) results[i / kVectors][i % kVectors] =
+            convert(sums[i / kVectors][i % kVectors], i % kVectors);
+      };
+      const auto scale = [&](Bits sum, int v) TERCEL_LAMBDA {
+        return hn::ConvertTo(kFloats, sum) * as_floats(load(weights + kTapBytes + v * kVectorBytes));
+      };
+      if (HWY_LIKELY(arguments.finish.kind == Finish::Kind::kActivations)) {
+        convert_all(scale);
+        store_activations(results, arguments, pixels);
+        continue;
+      }
+      if (arguments.finish.kind == Finish::Kind::kSums) {
+        convert_all([](Bits sum, int) TERCEL_LAMBDA { return as_floats(sum); });
+      } else {
+        convert_all(scale);
+      }
+      store_floats(results, arguments, pixels);
+    }
+  }
+  ahead = upcoming;
+}
+
+template <Arithmetic kArithmetic, bool kDepthwise, int kVectors>
+void multiply_panel(const MultiplyArguments& arguments) {
+  constexpr int kRows = tile_rows(kArithmetic, kVectors);
+  constexpr int kFewRows = (kRows + 1) / 2;
+  const ptrdiff_t pixels = arguments.pixels;
+  const ptrdiff_t tiles = (pixels + kRows - 1) / kRows;
+  // The next panel lies behind this one, and is fetched bit by bit while this one is worked on.
+  const byte* ahead = arguments.weights + (arguments.tap_count + 1) * kVectors * kVectorBytes;
+  const ptrdiff_t step = HWY_MIN(kVectors * kVectorBytes / tiles + 1, 64);
+  // Tiles that are one row short make up for an uneven count, if there are enough of them. Else the last repeats a
+  // pixel.
+  const ptrdiff_t excess = tiles * kRows - pixels;
+  const bool evens_out = excess <= tiles && pixels > 1;
+  const ptrdiff_t full = evens_out ? tiles - excess : tiles - 1;
+  const ptrdiff_t done = full * kRows;
+  if (full > 0) multiply_tiles<kArithmetic, kDepthwise, kRows, kVectors>(arguments, 0, full, ahead, step);
+  if (evens_out || pixels - done > kFewRows) {
+    multiply_tiles<kArithmetic, kDepthwise, kRows - 1, kVectors>(arguments, done, tiles - full, ahead, step);
+  } else if (pixels - done > 1) {
+    multiply_tiles<kArithmetic, kDepthwise, kFewRows, kVectors>(arguments, done, 1, ahead, step);
+  } else {
+    multiply_tiles<kArithmetic, kDepthwise, 1, kVectors>(arguments, done, 1, ahead, step);
+  }
+}
+
+template <Arithmetic kArithmetic, bool kDepthwise, int kVectors = max_vectors(kDepthwise)>
+void multiply(const MultiplyArguments& arguments) {
+  if constexpr (kVectors > 1) {
+    if (arguments.vectors < kVectors) {
+      multiply<kArithmetic, kDepthwise, kVectors - 1>(arguments);
+      return;
+    }
+  }
+  multiply_panel<kArithmetic, kDepthwise, kVectors>(arguments);
+}
+
+template <Arithmetic kArithmetic>
+double peak(int rounds) {
+  constexpr int kSums = 12;
+  // Hides a vector's value from the compiler, at no cost.
+  const auto hide = []([[maybe_unused]] auto& vector) TERCEL_LAMBDA {
+#if HWY_TARGET == HWY_EMU128
+    asm volatile("" : "+m"(vector));
+#elif HWY_ARCH_X86
+    asm volatile("" : "+v"(vector.raw));
+#else
+    asm volatile("" : "+w"(vector.raw));
+#endif
+  };
+  SumOf<kArithmetic> sums[kSums];
+  TERCEL_UNROLL for (auto& sum : sums) sum = hn::Zero(hn::DFromV<SumOf<kArithmetic>>());
+  Bits operand = as_bits(hn::Set(kFloats, 1.F));
+  for (int round = 0; round < rounds; ++round) {
+    TERCEL_UNROLL for (auto& sum : sums) {
+      hide(operand);
+      sum = accumulate<kArithmetic>(sum, operand, operand);
+      hide(sum);
+    }
+  }
+  return static_cast<double>(rounds) * kSums * kLanes * cpu::elements_per_lane(kArithmetic);
+}
+
+template <Arithmetic kArithmetic, bool kDepthwise>
+consteval cpu::MultiplyKernel multiply_kernel() {
+  // Depthwise weights are mostly too large for quads that saturate.
+  constexpr bool kQuadsPay = kHasQuads && !(kDepthwise && kQuadsSaturate);
+  if constexpr (kArithmetic == Arithmetic::kFloat || (kArithmetic == Arithmetic::kPairs ? kHasPairs : kQuadsPay)) {
+    const float per_lane = kArithmetic == Arithmetic::kFloat   ? 2.F
+                           : kArithmetic == Arithmetic::kPairs ? 3.F
+                           : kQuadsSaturate                    ? 3.8F
+                                                               : 8.F;
+    return {multiply<kArithmetic, kDepthwise>, max_vectors(kDepthwise), tile_rows(kArithmetic, max_vectors(kDepthwise)),
+            per_lane * kLanes, peak<kArithmetic>};
+  }
+  return {};
+}
+
+}  // namespace
+}  // namespace tercel::TERCEL_VARIANT

@@ -1,0 +1,170 @@
+// The kernel table: everything that is compiled once for each instruction set. Planning, tests and benchmarks all go
+// through it. Kernels know nothing of graphs or threads; all offsets and strides here are in bytes.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/math.h"
+#include "base/strided.h"
+#include "simd/isa.h"
+
+namespace tercel::cpu {
+
+using std::byte;
+using std::ptrdiff_t;
+
+// What one 32-bit lane of a multiplication holds.
+enum class Arithmetic : std::uint8_t {
+  kFloat,  // one float32
+  kPairs,  // two int16
+  kQuads,  // four 8-bit integers
+};
+constexpr int elements_per_lane(Arithmetic arithmetic) { return 1 << static_cast<int>(arithmetic); }
+
+// How results are stored.
+struct Finish {
+  enum class Kind : std::uint8_t { kFloats, kActivations, kSums };
+  Kind kind = Kind::kFloats;
+  float low = -kInfinity;  // for floats
+  float high = kInfinity;
+  int zero_point = 0;  // for activations
+  int lowest = 0;
+  int highest = 0;
+};
+
+// Some pixels times one panel of weights. See multiply.h.
+struct MultiplyArguments {
+  const byte* input = nullptr;
+  byte* output = nullptr;
+  const byte* addend = nullptr;  // floats laid out like the output and apart from it, added before clamping; or null
+  // Where each pixel is. Both lists go on for kPixelSlack entries that repeat the last.
+  const ptrdiff_t* input_pixels = nullptr;
+  const ptrdiff_t* output_pixels = nullptr;
+  ptrdiff_t pixels = 0;
+  const byte* weights = nullptr;
+  const std::int32_t* taps = nullptr;  // where each step of the sum reads, from the pixel
+  ptrdiff_t tap_count = 0;             // at least 1
+  int vectors = 0;                     // the panel's width
+  int channels = 0;                    // to be stored; more than (vectors - 1) * lanes
+  Finish finish;
+};
+inline constexpr int kPixelSlack = 8;
+inline constexpr int kMaxPanelChannels = 64;
+
+struct MultiplyKernel {
+  void (*run)(const MultiplyArguments&) = nullptr;  // null where the instruction set lacks the arithmetic
+  int max_vectors = 0;
+  int rows = 0;              // pixels in a register tile of that width
+  float macs_per_cycle = 0;  // a rough figure, for choosing among plans
+  // Runs the bare multiplying instructions `rounds` times, and returns the multiply-accumulates done.
+  double (*peak)(int rounds) = nullptr;
+};
+
+// One tile of Winograd's F(size x size, 3 x 3), which has (size + 2)^2 points. See winograd.h.
+struct WinogradKernel {
+  int size = 0;
+  // `pixels` lists the patch row by row. Point p goes to points + p * point_stride.
+  void (*transform_input)(const byte* const* pixels, ptrdiff_t channels, byte* points,
+                          ptrdiff_t point_stride) = nullptr;
+  // Output pixel (y, x) goes to output.data + y * row_stride + x * column_stride, if y < rows and x < columns.
+  void (*transform_output)(const byte* points, ptrdiff_t point_stride, ptrdiff_t channels, Block output, int rows,
+                           int columns, const byte* addend, const Finish& finish) = nullptr;
+};
+
+// real = (stored - zero_point) * scale, where `stored` is the byte, xor `flip`, read as an activation.
+struct ByteScale {
+  float scale = 1;
+  int zero_point = 0;
+  int flip = 0;  // 0x80 for the other 8-bit type
+};
+
+struct PointwiseParameters {
+  UnaryFunction function;
+  ByteScale a;
+  ByteScale b;
+  ByteScale output;
+  bool divide = false;  // by the output's scale, instead of multiplying by its reciprocal
+  int lowest = 0;       // bounds on activations that are written
+  int highest = 0;
+  std::array<std::uint8_t, 256> table{};
+};
+
+// output = f(a) or f(a, b). Columns are dense, except that a binary kernel's input may have a column stride of 0.
+// The output may be the very same block as an input.
+using PointwiseKernel = void (*)(ConstBlock a, ConstBlock b, Block output, ptrdiff_t rows, ptrdiff_t columns,
+                                 const PointwiseParameters&);
+
+// The taps of a pooling window that fall inside the picture, for `count` windows side by side.
+struct PoolArguments {
+  ConstBlock taps;  // of the first window
+  ptrdiff_t rows = 0;
+  ptrdiff_t columns = 0;
+  ptrdiff_t count = 0;
+  ptrdiff_t window_stride = 0;
+  ptrdiff_t bytes = 0;  // in a pixel
+  byte* output = nullptr;
+  float factor = 1;  // for an average
+};
+
+enum class Reduction : std::uint8_t { kSum, kMax, kMin, kCount };
+
+// `lines` lines of `length` elements, which each give one float32. Either each line is dense, or the lines are
+// side by side and `input.row_stride` leads along them.
+struct ReduceArguments {
+  ConstBlock input;
+  ptrdiff_t lines = 0;
+  ptrdiff_t length = 0;
+  byte* output = nullptr;
+  const ByteScale* scale = nullptr;  // null for an input of floats
+  float factor = 1;                  // applied to sums
+};
+using ReduceKernel = void (*)(const ReduceArguments&);
+
+template <class Kernel, class Enum>
+using KernelFor = std::array<Kernel, static_cast<std::size_t>(Enum::kCount)>;
+
+struct Kernels {
+  int lanes = 0;  // of 32 bits
+  DType activation = DType::kUint8;
+  bool quads_saturate = false;  // see simd/vectors.h
+
+  std::array<MultiplyKernel, 3> dense;  // by Arithmetic
+  std::array<MultiplyKernel, 3> depthwise;
+  std::array<WinogradKernel, 2> winograd;
+  // Both round `count` up to whole vectors, in reading and in writing.
+  void (*widen)(const byte* activations, byte* pairs, ptrdiff_t count) = nullptr;
+  // Lane i of the target gets element i of each of 2 (widened) or 4 rows, as the depthwise kernel's arithmetic needs.
+  void (*interleave)(const byte* activations, ptrdiff_t row_stride, byte* lanes, ptrdiff_t count) = nullptr;
+
+  void (*copy)(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns, std::size_t element_size) = nullptr;
+  // target = the sum of weights[t] * sources[t], over rows of `count` floats.
+  void (*mix)(const byte* const* sources, const float* weights, int taps, byte* target, ptrdiff_t count) = nullptr;
+
+  KernelFor<PointwiseKernel, Unary> unary{};
+  KernelFor<PointwiseKernel, Binary> binary{};
+  KernelFor<PointwiseKernel, Binary> binary_activations{};
+  PointwiseKernel quantize = nullptr;
+  PointwiseKernel dequantize = nullptr;
+  PointwiseKernel look_up = nullptr;
+
+  void (*max_pool)(const PoolArguments&) = nullptr;
+  void (*max_pool_activations)(const PoolArguments&) = nullptr;
+  void (*average_pool)(const PoolArguments&) = nullptr;
+
+  KernelFor<ReduceKernel, Reduction> reduce_dense{};
+  KernelFor<ReduceKernel, Reduction> reduce_across{};
+  // The output is laid out like the input.
+  ReduceKernel softmax_dense = nullptr;
+  ReduceKernel softmax_across = nullptr;
+
+  const MultiplyKernel& multiply(Arithmetic arithmetic, bool is_depthwise) const {
+    return (is_depthwise ? depthwise : dense)[static_cast<std::size_t>(arithmetic)];
+  }
+};
+
+// The CPU must have the instruction set.
+const Kernels& kernels_for(Isa isa);
+
+}  // namespace tercel::cpu

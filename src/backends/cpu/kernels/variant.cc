@@ -1,0 +1,51 @@
+// One instruction set's table. It is a constant, so none of this file's code runs before the CPU has been checked.
+#include "backends/cpu/kernels/movement.h"
+#include "backends/cpu/kernels/multiply.h"
+#include "backends/cpu/kernels/pointwise.h"
+#include "backends/cpu/kernels/pool.h"
+#include "backends/cpu/kernels/reduce.h"
+#include "backends/cpu/kernels/winograd.h"
+
+namespace tercel::TERCEL_VARIANT {
+namespace {
+
+// The kernel that `choose` gives for each enumerator, which it gets as a compile-time constant.
+template <class Enum, class Choose>
+consteval auto for_each_kind(Choose choose) {
+  return [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    return std::array{choose(std::integral_constant<Enum, static_cast<Enum>(kIndex)>{})...};
+  }(std::make_integer_sequence<int, static_cast<int>(Enum::kCount)>{});
+}
+
+}  // namespace
+
+extern const cpu::Kernels kKernels;
+constinit const cpu::Kernels kKernels = {
+    .lanes = kLanes,
+    .activation = dtype_of<Activation>(),
+    .quads_saturate = kQuadsSaturate,
+    .dense = {multiply_kernel<Arithmetic::kFloat, false>(), multiply_kernel<Arithmetic::kPairs, false>(),
+              multiply_kernel<Arithmetic::kQuads, false>()},
+    .depthwise = {multiply_kernel<Arithmetic::kFloat, true>(), multiply_kernel<Arithmetic::kPairs, true>(),
+                  multiply_kernel<Arithmetic::kQuads, true>()},
+    .winograd = {{{2, winograd_input<2>, winograd_output<2>}, {4, winograd_input<4>, winograd_output<4>}}},
+    .widen = widen,
+    .interleave = interleave,
+    .copy = copy,
+    .mix = mix,
+    .unary = for_each_kind<Unary>([](auto kind) { return &unary<kind()>; }),
+    .binary = for_each_kind<Binary>([](auto kind) { return &binary<kind()>; }),
+    .binary_activations = for_each_kind<Binary>([](auto kind) { return &binary_activations<kind()>; }),
+    .quantize = quantize,
+    .dequantize = dequantize,
+    .look_up = look_up,
+    .max_pool = pool<FloatMaximum>,
+    .max_pool_activations = pool<ActivationMaximum>,
+    .average_pool = pool<FloatAverage>,
+    .reduce_dense = for_each_kind<Reduction>([](auto kind) { return &reduce_dense<kind()>; }),
+    .reduce_across = for_each_kind<Reduction>([](auto kind) { return &reduce_across<kind()>; }),
+    .softmax_dense = softmax_dense,
+    .softmax_across = softmax_across,
+};
+
+}  // namespace tercel::TERCEL_VARIANT

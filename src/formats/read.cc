@@ -1,0 +1,81 @@
+#include "formats/read.h"
+
+#include <array>
+
+#include "base/file.h"
+#include "formats/onnx/import.h"
+#include "formats/tflite/import.h"
+#include "tercel/graph.h"
+
+namespace tercel {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view kHailoAdvice = "Give the ONNX or TFLite file that it was made from";
+
+struct ForeignFormat {
+  std::size_t offset;
+  std::string_view magic;
+  std::string_view what;
+  std::string_view advice;
+};
+
+// What people give in place of a model.
+constexpr std::array<ForeignFormat, 15> kForeignFormats = {{
+    {0, "\x01HEF", "a Hailo executable (.hef), which holds code for Hailo's chip alone", kHailoAdvice},
+    {257, "ustar", "a tar archive", "Unpack it, and give the .onnx or .tflite file inside"},
+    {0, "\x1f\x8b", "a gzip archive", "Unpack it, and give the .onnx or .tflite file inside"},
+    {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint, a .keras file or a MediaPipe .task bundle",
+     "Export the model to ONNX or TFLite, or give the .tflite file inside"},
+    {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint", "Export the model with torch.onnx.export"},
+    {0, "\x89HDF", "an HDF5 file, such as a Keras model", "Convert it to TFLite or ONNX"},
+    {8, "{\"", "a safetensors file, which holds weights but no network", "Export the model to ONNX"},
+    {4, "ORTM", "a model in ONNX Runtime's own format (.ort)", "Give the .onnx file that it was made from"},
+    {0, "version https://git-lfs", "a Git LFS pointer, not the file that it points to", "Run 'git lfs pull'"},
+    {0, "<!DOCTYPE", "a web page, as a failed download leaves", "Download the model's raw file"},
+    {0, "<!doctype", "a web page, as a failed download leaves", "Download the model's raw file"},
+    {0, "<?xml", "XML, such as OpenVINO IR, which is not supported", "Give an ONNX or TFLite file"},
+    {0, "\xff\xd8\xff", "a JPEG picture", "Give the model first, and then the pictures"},
+    {0, "\x89PNG", "a PNG picture", "Give the model first, and then the pictures"},
+    {0, "\x93NUMPY", "a NumPy array", "Give the model first, and then its input"},
+}};
+
+bool has_at(std::string_view bytes, std::size_t offset, std::string_view magic) {
+  return bytes.size() >= offset && bytes.substr(offset).starts_with(magic);
+}
+
+[[noreturn]] void refuse_foreign(std::string_view bytes, const std::filesystem::path& path) {
+  if (bytes.empty()) invalid_model("the file is empty; download or export the model again");
+  std::string extension = path.extension().string();
+  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  // A Hailo archive is a tar file, perhaps compressed, with the network in a member named *.hn.
+  if (extension == ".har" || (has_at(bytes, 257, "ustar") && bytes.find(".hn\0"sv) != std::string_view::npos)) {
+    unsupported("this is a Hailo archive (.har), the Dataflow Compiler's own format. {}", kHailoAdvice);
+  }
+  for (const ForeignFormat& format : kForeignFormats) {
+    if (has_at(bytes, format.offset, format.magic) || (extension == ".hef" && &format == kForeignFormats.data())) {
+      unsupported("this is {}. {}", format.what, format.advice);
+    }
+  }
+  invalid_model("this is not an ONNX or TFLite model, or its start is damaged. Give a .onnx or .tflite file");
+}
+
+}  // namespace
+
+ir::Graph read_graph(const SharedBytes& file, const std::filesystem::path& path) {
+  const std::string_view bytes = file.text();
+  if (has_at(bytes, 4, "TFL3")) return tflite::import_model(file);
+  if (onnx::looks_like_model(bytes)) return onnx::import_model(file, path);
+  refuse_foreign(bytes, path);
+}
+
+Graph read(const std::filesystem::path& path) {
+  return in_file(path, [&] { return Graph(read_graph(read_file(path), path)); });
+}
+
+Graph read(std::span<const std::byte> bytes) {
+  return Graph(read_graph(SharedBytes::copy_of(bytes.data(), bytes.size()), {}));
+}
+
+}  // namespace tercel

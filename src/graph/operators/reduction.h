@@ -1,0 +1,22 @@
+// Operators that combine the elements along some axes.
+#pragma once
+
+#include <optional>
+
+#include "graph/operator.h"
+
+namespace tercel::ir {
+
+// The axes that a Reduce operator, ArgMax or Softmax works along, in ascending order.
+Ints reduced_axes(const Call& call);
+
+// A tensor seen as [outer, length, inner], to be reduced along the middle.
+struct AxisSplit {
+  int64_t outer;
+  int64_t length;
+  int64_t inner;
+};
+// Empty if `axes` are not neighbours.
+std::optional<AxisSplit> split_at(const Shape& shape, const Ints& axes);
+
+}  // namespace tercel::ir

@@ -1,0 +1,96 @@
+// Where several operators can say the same, says it with the one that backends are tuned for.
+#include "graph/operators/movement.h"
+#include "graph/operators/window.h"
+#include "passes/passes.h"
+
+namespace tercel::ir {
+namespace {
+
+// A view of constant weights, in which the axis that their scales run along, if any, has moved to `axis`.
+ValueId reshape_weights(Graph& graph, ValueId weights, const Shape& shape, int axis) {
+  std::optional<Quantization> quantization = graph[weights].quantization;
+  if (quantization && quantization->per_axis()) quantization->axis = axis;
+  return graph.add_constant(reshape(*graph[weights].constant, shape), quantization);
+}
+
+bool has_scales_along(const Value& value, std::optional<int> other_than = {}) {
+  return value.quantization && value.quantization->per_axis() && value.quantization->axis != other_than;
+}
+
+// The rows of the left matrix are the pixels of a 1x1 convolution.
+bool matmul_as_convolution(Rewriter& rewriter, const Node& node) {
+  Graph& graph = rewriter.graph();
+  const Call call = rewriter.call(node);
+  const Value& weights = call.value(1);
+  const int column_axis = node.attributes.flag("transpose_b") ? 0 : 1;
+  if (!weights.constant || weights.rank() != 2 || element_count(weights.shape) == 0 ||
+      has_scales_along(weights, column_axis) || has_scales_along(call.value(0)) || has_scales_along(call.output())) {
+    return false;
+  }
+  const int64_t depth = call.shape().back();
+  const ValueId pixels = graph.add_reshape(node.inputs[0], {1, 1, element_count(call.shape()) / depth, depth});
+  Value rows = weights;
+  if (column_axis == 1) rows.constant = transpose(*weights.constant, {1, 0});
+  const ValueId filters = reshape_weights(graph, graph.add_value(rows), {weights.shape[column_axis], 1, 1, depth}, 0);
+  const ValueId result =
+      graph.add("Conv", {pixels, filters, node.input(2)}, {{"channels_last", 1}}, graph.add_value_like(node.output()));
+  return rewriter.replace(node.output(), graph.add_reshape(result, call.output().shape));
+}
+
+// A line is a picture one pixel high.
+bool window_in_two_dimensions(Rewriter& rewriter, const Node& node) {
+  Graph& graph = rewriter.graph();
+  const Call call = rewriter.call(node);
+  if (has_scales_along(call.value(0)) || has_scales_along(call.output()) ||
+      (call.has(1) && (!call.value(1).constant || has_scales_along(call.value(1), 0)))) {
+    return false;
+  }
+  const auto with_height = [&](Shape shape) {
+    shape.insert(shape.begin() + (channels_last(node) ? 1 : 2), 1);
+    return shape;
+  };
+  Node flat = node;
+  for (const auto& [name, neutral] : {std::pair("kernel_shape", 1),
+                                      {"strides", 1},
+                                      {"dilations", 1},
+                                      {"output_padding", 0},
+                                      {"output_shape", 1},
+                                      {"pads", 0}}) {
+    Ints numbers;
+    for (const int64_t number : node.attributes.get(name, Ints{})) numbers.insert(numbers.end(), {neutral, number});
+    if (!numbers.empty()) flat.attributes.set(name, numbers);
+  }
+  flat.inputs[0] = graph.add_reshape(node.inputs[0], with_height(call.shape()));
+  if (call.has(1)) flat.inputs[1] = reshape_weights(graph, node.inputs[1], with_height(call.shape(1)), 0);
+  return rewriter.replace(node.output(),
+                          graph.add_reshape(rewriter.add_copy(flat, flat.inputs)[0], call.output().shape));
+}
+
+bool whole_average_as_mean(Rewriter& rewriter, const Node& node) {
+  Graph& graph = rewriter.graph();
+  Ints axes;
+  for (const WindowAxis& axis : window_of(rewriter.call(node))) {
+    if (axis.kernel != axis.input || axis.output != 1 || axis.dilation != 1 || axis.pad_before != 0) return false;
+    axes.push_back(std::ssize(axes) + (channels_last(node) ? 1 : 2));
+  }
+  return rewriter.replace(node.output(), graph.add("ReduceMean", {node.inputs[0], graph.add_ints(axes)}, {},
+                                                   graph.add_value_like(node.output())));
+}
+
+bool block_shuffle_as_transpose(Rewriter& rewriter, const Node& node) {
+  Graph& graph = rewriter.graph();
+  const auto [split, permutation] = block_shuffle_of(rewriter.call(node));
+  const ValueId shuffled = graph.add_transpose(graph.add_reshape(node.inputs[0], split), permutation);
+  return rewriter.replace(node.output(), graph.add_reshape(shuffled, graph[node.output()].shape));
+}
+
+}  // namespace
+
+bool choose_canonical_operators(Rewriter& rewriter, const Node& node) {
+  if (node.is("MatMul")) return matmul_as_convolution(rewriter, node);
+  if (node.is("DepthToSpace") || node.is("SpaceToDepth")) return block_shuffle_as_transpose(rewriter, node);
+  if (node.is("AveragePool") && whole_average_as_mean(rewriter, node)) return true;
+  return is_window_operator(node) && rewriter.call(node).rank() == 3 && window_in_two_dimensions(rewriter, node);
+}
+
+}  // namespace tercel::ir

@@ -1,0 +1,55 @@
+// The primitives that simd/vectors.h lists, in plain C++ over Highway's emulated vectors.
+#pragma once
+
+namespace tercel::TERCEL_VARIANT {
+namespace {
+
+using Activation = std::uint8_t;
+constexpr int kRegisters = 16;
+constexpr bool kHasQuads = false;
+constexpr bool kQuadsSaturate = false;
+constexpr bool kHasPairs = true;
+
+Bits dot_quads(Bits sums, Bits activations, Bits weights);
+
+TERCEL_INLINE Bits dot_pairs(Bits sums, Bits activations, Bits weights) {
+  const auto a = hn::BitCast(kShorts, activations);
+  const auto w = hn::BitCast(kShorts, weights);
+  Bits products;
+  for (ptrdiff_t i = 0; i < kLanes; ++i)
+    products.raw[i] = a.raw[2 * i] * w.raw[2 * i] + a.raw[2 * i + 1] * w.raw[2 * i + 1];
+  return sums + products;
+}
+
+TERCEL_INLINE Bits round_to_int(Floats x) {
+  constexpr double kShifter = 0x1.8p52;  // adding it drops the fraction
+  Bits result;
+  for (ptrdiff_t i = 0; i < kLanes; ++i) result.raw[i] = static_cast<std::int32_t>(x.raw[i] + kShifter - kShifter);
+  return result;
+}
+
+TERCEL_INLINE Bits narrow(Bits a, Bits b, Bits c, Bits d, int zero_point) {
+  const Bits parts[] = {a, b, c, d};
+  auto result = hn::Zero(kBytes);
+  for (ptrdiff_t i = 0; i < kVectorBytes; ++i) {
+    const std::int32_t number = parts[i / kLanes].raw[i % kLanes];
+    result.raw[i] = static_cast<Activation>(HWY_MIN(HWY_MAX(number, -zero_point), 255 - zero_point) + zero_point);
+  }
+  return as_bits(result);
+}
+
+TERCEL_INLINE Bytes shuffle_or_zero(Bytes table, Bytes index) {
+  for (std::uint8_t& entry : index.raw) entry = entry < 0x80 ? table.raw[entry % 16] : 0;
+  return index;
+}
+
+TERCEL_INLINE Bits spread_quarters(Bits bits) { return bits; }
+
+TERCEL_INLINE Floats least(Floats a, Floats b) { return hn::IfThenElse(a < b, a, b); }
+TERCEL_INLINE Floats greatest(Floats a, Floats b) { return hn::IfThenElse(a > b, a, b); }
+
+constexpr auto load_first = load_first_by_copy;
+constexpr auto store_first = store_first_by_copy;
+
+}  // namespace
+}  // namespace tercel::TERCEL_VARIANT

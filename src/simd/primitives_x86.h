@@ -1,0 +1,85 @@
+// The primitives that simd/vectors.h lists, for SSE4, AVX2 and AVX-512, with and without VNNI.
+#pragma once
+
+#if HWY_TARGET == HWY_AVX3
+#define TERCEL_X86(name) _mm512_##name
+#elif HWY_TARGET == HWY_AVX2
+#define TERCEL_X86(name) _mm256_##name
+#else
+#define TERCEL_X86(name) _mm_##name
+#endif
+
+namespace tercel::TERCEL_VARIANT {
+namespace {
+
+using Activation = std::uint8_t;
+constexpr int kRegisters = HWY_TARGET == HWY_AVX3 ? 32 : 16;
+constexpr bool kHasQuads = true;
+
+TERCEL_INLINE Bits dot_pairs(Bits sums, Bits activations, Bits weights) {
+  return sums + Bits{TERCEL_X86(madd_epi16)(activations.raw, weights.raw)};
+}
+
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
+constexpr bool kQuadsSaturate = false;
+constexpr bool kHasPairs = false;
+
+TERCEL_INLINE Bits dot_quads(Bits sums, Bits activations, Bits weights) {
+#ifdef __AVX512VNNI__
+  return Bits{_mm512_dpbusd_epi32(sums.raw, activations.raw, weights.raw)};
+#else
+  return Bits{_mm256_dpbusd_avx_epi32(sums.raw, activations.raw, weights.raw)};
+#endif
+}
+#else
+constexpr bool kQuadsSaturate = true;
+constexpr bool kHasPairs = true;
+
+TERCEL_INLINE Bits dot_quads(Bits sums, Bits activations, Bits weights) {
+  return dot_pairs(sums, Bits{TERCEL_X86(maddubs_epi16)(activations.raw, weights.raw)}, as_bits(hn::Set(kShorts, 1)));
+}
+#endif
+
+TERCEL_INLINE Bits round_to_int(Floats x) { return Bits{TERCEL_X86(cvtps_epi32)(x.raw)}; }
+
+// Reads the lanes as a matrix of kRows rows, and transposes it.
+template <int kRows>
+TERCEL_INLINE Bits transpose_lanes(Bits bits) {
+  if constexpr (kLanes == 4) return bits;
+  alignas(kVectorBytes) std::int32_t sources[kLanes];
+  TERCEL_UNROLL for (int i = 0; i < kLanes; ++i) sources[i] = i % kRows * (kLanes / kRows) + i / kRows;
+  return hn::TableLookupLanes(bits, hn::SetTableIndices(kInts, sources));
+}
+
+// The packing instructions work on each 128-bit block by itself.
+TERCEL_INLINE Bits narrow(Bits a, Bits b, Bits c, Bits d, int zero_point) {
+  const auto offset = hn::Set(kShorts, static_cast<std::int16_t>(zero_point)).raw;
+  const auto low = TERCEL_X86(adds_epi16)(TERCEL_X86(packs_epi32)(a.raw, b.raw), offset);
+  const auto high = TERCEL_X86(adds_epi16)(TERCEL_X86(packs_epi32)(c.raw, d.raw), offset);
+  return transpose_lanes<kLanes / 4>(Bits{TERCEL_X86(packus_epi16)(low, high)});
+}
+
+TERCEL_INLINE Bytes shuffle_or_zero(Bytes table, Bytes index) { return hn::TableLookupBytesOr0(table, index); }
+
+TERCEL_INLINE Bits spread_quarters(Bits bits) { return transpose_lanes<4>(bits); }
+
+TERCEL_INLINE Floats least(Floats a, Floats b) { return Floats{TERCEL_X86(min_ps)(a.raw, b.raw)}; }
+TERCEL_INLINE Floats greatest(Floats a, Floats b) { return Floats{TERCEL_X86(max_ps)(a.raw, b.raw)}; }
+
+#if HWY_TARGET == HWY_AVX3
+TERCEL_INLINE __mmask64 first_bytes(ptrdiff_t count) {
+  return _bzhi_u64(~std::uint64_t{0}, static_cast<unsigned>(count));
+}
+TERCEL_INLINE Bits load_first(const byte* source, ptrdiff_t count) {
+  return Bits{_mm512_maskz_loadu_epi8(first_bytes(count), source)};
+}
+TERCEL_INLINE void store_first(Bits bits, byte* target, ptrdiff_t count) {
+  _mm512_mask_storeu_epi8(target, first_bytes(count), bits.raw);
+}
+#else
+constexpr auto load_first = load_first_by_copy;
+constexpr auto store_first = store_first_by_copy;
+#endif
+
+}  // namespace
+}  // namespace tercel::TERCEL_VARIANT
