@@ -3,6 +3,10 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <string_view>
+
+#include "tercel/error.h"
 
 namespace tercel {
 
@@ -22,7 +26,8 @@ struct Size {
 };
 
 /// How a picture becomes a model's input: `(pixel - mean) / std`, where pixels are 0..255.
-/// A quantized input takes that number quantized. An input with one channel takes the picture's luma.
+/// A quantized input takes that number quantized, except that with mean 0 and std 1 a uint8 input takes the pixels as
+/// they are. An input with one channel takes the picture's luma, with the first mean and std.
 struct Preprocess {
   Color color = Color::kRgb;
   std::array<float, 3> mean = {0, 0, 0};  ///< In the order of `color`, like `std`.
@@ -32,5 +37,15 @@ struct Preprocess {
   std::optional<Size> size;  ///< For an input with free height and width. By default, the picture's own size.
   bool operator==(const Preprocess&) const = default;
 };
+
+/// "rgb" or "bgr".
+TERCEL_API std::string_view name_of(Color color);
+TERCEL_API Color color_named(std::string_view name);
+/// "stretch", "letterbox" or "crop".
+TERCEL_API std::string_view name_of(Fit fit);
+TERCEL_API Fit fit_named(std::string_view name);
+
+/// Such as "color rgb, mean 127.5, std 127.5, resize stretch".
+TERCEL_API std::string describe(const Preprocess& preprocess);
 
 }  // namespace tercel

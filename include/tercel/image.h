@@ -1,0 +1,104 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "tercel/preprocess.h"
+#include "tercel/tensor.h"
+
+namespace tercel {
+
+/// Named by the order of the bytes in memory. Each channel is one byte.
+enum class PixelFormat : std::uint8_t { kRgb, kBgr, kRgba, kBgra, kGray };
+
+/// Such as "bgra".
+TERCEL_API std::string_view name_of(PixelFormat format);
+TERCEL_API PixelFormat pixel_format_named(std::string_view name);
+
+/// No picture may have more pixels.
+inline constexpr std::int64_t kMaxPixels = 256'000'000;
+
+/// A rectangle. A picture's top left corner is (0, 0), and its bottom right corner is (width, height).
+struct Box {
+  float x0 = 0;
+  float y0 = 0;
+  float x1 = 0;
+  float y1 = 0;
+  bool operator==(const Box&) const = default;
+};
+
+/// Rows of bytes in the caller's memory.
+struct Plane {
+  const void* data = nullptr;     ///< The top row.
+  std::ptrdiff_t row_stride = 0;  ///< Bytes from one row to the next; negative if they are stored bottom up.
+};
+
+/// A picture. It never writes to its pixels, and copies share them. Memory that it wraps must outlive it and its
+/// copies, unless `owner` keeps that memory alive.
+class TERCEL_API Image {
+ public:
+  /// Wraps a uint8 array of [height, width, channels], or [height, width] if it is gray, with any strides.
+  Image(const TensorView& array, PixelFormat format, std::shared_ptr<const void> owner = {});
+  /// Wraps a frame, with as many planes as its format has.
+  Image(const std::vector<Plane>& planes, Size size, PixelFormat format, std::shared_ptr<const void> owner = {});
+
+  /// Reads a JPEG, PNG or BMP file, told by its contents, and turns it upright as its EXIF orientation says.
+  /// The result is gray, rgb or rgba. A file that is cut short or damaged is refused.
+  static Image open(const std::filesystem::path& path);
+  /// The same, for a file's bytes.
+  static Image decode(std::span<const std::byte> bytes);
+
+  int width() const { return size_.width; }
+  int height() const { return size_.height; }
+  Size size() const { return size_; }
+  PixelFormat format() const { return format_; }
+
+  /// The part inside `box`, whose edges are rounded to whole pixels and clipped to the picture. Nothing is copied.
+  Image crop(const Box& box) const;
+
+  /// A new uint8 array of [height, width, channels], or [height, width] for gray, which is BT.601 luma.
+  /// Alpha is dropped, or added as 255.
+  Tensor to_array(PixelFormat format = PixelFormat::kRgb) const;
+
+ private:
+  friend class RowReader;
+
+  Size size_;
+  PixelFormat format_;
+  std::array<Plane, 3> planes_;
+  std::ptrdiff_t pixel_stride_ = 0;
+  std::ptrdiff_t channel_stride_ = 1;
+  std::shared_ptr<const void> owner_;
+};
+
+/// Where a picture was put in a model's input: its part `picture` fills the part `input`.
+struct Placement {
+  Box picture;
+  Box input;
+
+  /// Takes a box in the input's pixels to the picture's.
+  Box to_picture(const Box& box) const {
+    const float x_scale = (picture.x1 - picture.x0) / (input.x1 - input.x0);
+    const float y_scale = (picture.y1 - picture.y0) / (input.y1 - input.y0);
+    return {picture.x0 + (box.x0 - input.x0) * x_scale, picture.y0 + (box.y0 - input.y0) * y_scale,
+            picture.x0 + (box.x1 - input.x0) * x_scale, picture.y0 + (box.y1 - input.y0) * y_scale};
+  }
+};
+
+struct PreparedImage {
+  Tensor tensor;
+  Placement placement;
+};
+
+/// Makes a model's `input` from a picture, in one pass and with the same bytes on every CPU. Resizing is bilinear,
+/// and averages over all the pixels when it shrinks. `preprocess` is taken at its word: `choose_preprocess` in
+/// tercel/tasks.h finds the one that a model needs.
+TERCEL_API PreparedImage prepare(const Image& image, const TensorInfo& input, const Preprocess& preprocess);
+
+}  // namespace tercel

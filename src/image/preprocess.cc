@@ -1,0 +1,43 @@
+// Preprocessing in words.
+#include "tercel/preprocess.h"
+
+#include <algorithm>
+#include <span>
+
+#include "base/error.h"
+
+namespace tercel {
+namespace {
+
+constexpr std::array<std::string_view, 2> kColorNames = {"rgb", "bgr"};
+constexpr std::array<std::string_view, 3> kFitNames = {"stretch", "letterbox", "crop"};
+
+template <class Enum>
+Enum choice_named(std::span<const std::string_view> names, std::string_view name, std::string_view option) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) invalid_argument("{} is '{}'; choose from {}", option, name, fmt::join(names, ", "));
+  return static_cast<Enum>(found - names.begin());
+}
+
+std::string one_or_three(const std::array<float, 3>& numbers) {
+  const bool alike = numbers[0] == numbers[1] && numbers[1] == numbers[2];
+  return fmt::format("{}", fmt::join(std::span(numbers).first(alike ? 1 : 3), ","));
+}
+
+}  // namespace
+
+std::string_view name_of(Color color) { return kColorNames.at(static_cast<std::size_t>(color)); }
+Color color_named(std::string_view name) { return choice_named<Color>(kColorNames, name, "color"); }
+std::string_view name_of(Fit fit) { return kFitNames.at(static_cast<std::size_t>(fit)); }
+Fit fit_named(std::string_view name) { return choice_named<Fit>(kFitNames, name, "resize"); }
+
+std::string describe(const Preprocess& preprocess) {
+  std::string text =
+      fmt::format("color {}, mean {}, std {}, resize {}", name_of(preprocess.color), one_or_three(preprocess.mean),
+                  one_or_three(preprocess.std), name_of(preprocess.resize));
+  if (preprocess.resize == Fit::kLetterbox) text += fmt::format(", pad {}", preprocess.pad);
+  if (preprocess.size) text += fmt::format(", size {}x{}", preprocess.size->width, preprocess.size->height);
+  return text;
+}
+
+}  // namespace tercel
