@@ -16,12 +16,16 @@ namespace ir {
 struct Graph;
 }
 
+/// Shapes for inputs, by name.
+using Shapes = std::map<std::string, Shape>;
+
 struct NodeInfo {
   std::string name;
   std::string type;  ///< An ONNX operator's name; for an unsupported node, the file's own.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   bool supported = true;
+  std::string reason;  ///< Why it is not supported.
 };
 
 /// A model as data, before it is prepared for a device. It may hold operators that Tercel cannot run.
@@ -36,7 +40,7 @@ class TERCEL_API Graph {
 
   /// Gives the named inputs new shapes, and derives all others again. If the model cannot take them, the error names
   /// the node, and the graph stays as it was.
-  void reshape(const std::map<std::string, Shape>& shapes);
+  void reshape(const Shapes& shapes);
 
   /// For the library's own use.
   const ir::Graph& representation() const { return *graph_; }

@@ -77,6 +77,8 @@ struct TensorInfo {
   DType dtype = DType::kFloat32;
   std::string layout;  ///< "NHWC" or "NCHW" where the model's own operators show it, else empty.
   std::optional<Quantization> quantization;
+  std::vector<std::string> aliases;  ///< Other names that it answers to, such as that in a TFLite signature.
+  bool probabilities = false;        ///< It comes from a Softmax or a Sigmoid.
 };
 
 /// A dense, row-major array that owns its memory. Copies share that memory.

@@ -13,7 +13,7 @@ std::vector<int> find_channel_axes(const Graph& graph) {
   std::vector<int> axes(graph.values.size(), kUnseen);
   const auto is_image = [&](ValueId id) { return graph[id].typed && graph[id].rank() == 4 && !graph[id].constant; };
   const auto spread = [&](const Node& node) {
-    if (node.op == nullptr || !is_image(node.output())) return;
+    if (node.op == nullptr || node.inputs.empty() || !is_image(node.output())) return;
     int& output = axes[node.output()];
     if (is_window_operator(node)) {
       axes[node.inputs[0]] = output = channels_last(node) ? 3 : 1;
@@ -36,14 +36,29 @@ std::vector<int> find_channel_axes(const Graph& graph) {
   return axes;
 }
 
+// For each value, whether it is the result of a Softmax or Sigmoid, perhaps rearranged or converted.
+std::vector<bool> find_probabilities(const Graph& graph) {
+  std::vector<bool> found(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    if (node.op == nullptr || node.inputs.empty()) continue;
+    const bool keeps_numbers = node.op->kind == Kind::kView || node.is("Transpose") || node.is("Cast") ||
+                               node.is("Quantize") || node.is("Dequantize") || node.is("Reinterpret");
+    found[node.output()] = node.is("Softmax") || node.is("Sigmoid") || (keeps_numbers && found[node.inputs[0]]);
+  }
+  return found;
+}
+
 }  // namespace
 
 std::vector<TensorInfo> describe_ports(const Graph& graph, const std::vector<Port>& ports) {
   const std::vector<int> channel_axes = find_channel_axes(graph);
   std::vector<TensorInfo> infos;
-  for (const auto& [name, id] : ports) {
+  const std::vector<bool> probabilities = find_probabilities(graph);
+  for (const Port& port : ports) {
+    const ValueId id = port.value;
     const char* layout = channel_axes[id] == 1 ? "NCHW" : channel_axes[id] == 3 ? "NHWC" : "";
-    infos.push_back({name, graph[id].shape, graph[id].dtype, layout, graph[id].quantization});
+    infos.push_back(
+        {port.name, graph[id].shape, graph[id].dtype, layout, graph[id].quantization, {}, probabilities[id]});
   }
   return infos;
 }

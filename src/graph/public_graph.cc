@@ -20,8 +20,8 @@ std::vector<NodeInfo> Graph::nodes() const {
   };
   std::vector<NodeInfo> infos;
   for (const ir::Node& node : graph_->nodes) {
-    infos.push_back(
-        {node.name, std::string(node.type()), names(node.inputs), names(node.outputs), node.opaque_reason.empty()});
+    infos.push_back({node.name, std::string(node.type()), names(node.inputs), names(node.outputs),
+                     node.opaque_reason.empty(), node.opaque_reason});
   }
   return infos;
 }

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tercel/graph.h"
+#include "tercel/model.h"
+
+namespace tercel {
+
+/// What a model takes, gives and costs. Costs count a free batch axis as 1.
+struct Summary {
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  /// How many nodes there are of each type.
+  std::map<std::string, int> operators;
+  std::vector<NodeInfo> unsupported;
+  /// Multiply-accumulates in one run, of the nodes whose shapes are known.
+  std::int64_t macs = 0;
+  /// The part of `macs` that is on integers.
+  std::int64_t integer_macs = 0;
+  /// The constants, as the file stores them.
+  std::int64_t weight_bytes = 0;
+  /// Steps and memory on the device. Empty if the model cannot be loaded, or has free axes.
+  std::optional<PlanSummary> plan;
+  /// Why there is no plan.
+  std::string problem;
+};
+
+/// Describes a model as `load` would prepare it, even one that `load` refuses.
+TERCEL_API Summary inspect(const Graph& graph, const LoadOptions& options = {});
+
+}  // namespace tercel

@@ -1,0 +1,11 @@
+/// All of Tercel's C++ interface.
+#pragma once
+
+#include "tercel/error.h"
+#include "tercel/graph.h"
+#include "tercel/image.h"
+#include "tercel/inspect.h"
+#include "tercel/model.h"
+#include "tercel/preprocess.h"
+#include "tercel/system.h"
+#include "tercel/tensor.h"

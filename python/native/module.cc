@@ -1,0 +1,52 @@
+// The extension module: errors, and the functions that are about the whole process.
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+
+namespace tercel::python {
+namespace {
+
+const char* class_name(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::kNotFound: return "NotFoundError";
+    case ErrorKind::kFile: return "FileError";
+    case ErrorKind::kInvalidModel: return "InvalidModelError";
+    case ErrorKind::kUnsupported: return "UnsupportedError";
+    case ErrorKind::kInvalidArgument: return "InvalidArgumentError";
+    case ErrorKind::kLimit: return "LimitError";
+    case ErrorKind::kTimeout: return "TimeoutError";
+  }
+  return "Error";
+}
+
+void translate(const std::exception_ptr& failure, void* errors) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Error& error) {
+    const std::string_view text = error.what();
+    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+    PyErr_SetObject(nb::getattr(static_cast<PyObject*>(errors), class_name(error.kind())).ptr(), message.ptr());
+  }
+}
+
+void bind_system(nb::module_& module) {
+  using namespace nb::literals;
+  module.attr("__version__") = to_python(version());
+  module.def("isa", [] { return to_python(isa()); }, "The instruction set in use. TERCEL_ISA caps it.");
+  module.def("thread_count", thread_count, "The most threads that one run can use, the caller's included.");
+  module.def("set_thread_pool", set_thread_pool, "threads"_a = 0, "cpus"_a = std::vector<int>(),
+             "Sets thread_count() (0: the default), and the CPUs that the pool's workers may use.");
+}
+
+}  // namespace
+}  // namespace tercel::python
+
+NB_MODULE(_native, module) {
+  using namespace tercel::python;
+  nb::set_leak_warnings(false);  // a daemon thread may hold a model when Python exits
+  nb::register_exception_translator(translate, nb::module_::import_("tercel._errors").release().ptr());
+  bind_system(module);
+  bind_arrays(module);
+  bind_graph(module);
+  bind_model(module);
+}
