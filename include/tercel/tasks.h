@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tercel/image.h"
+#include "tercel/model.h"
+#include "tercel/preprocess.h"
+
+namespace tercel {
+
+/// Reads a UTF-8 text file with one label a line. Where every line starts with a number (`0 person`, `0: person`) and
+/// the least is 0 or 1, those are the labels' positions, and a gap is an empty label. Blank lines are skipped.
+TERCEL_API std::vector<std::string> read_labels(const std::filesystem::path& path);
+
+/// How an input takes pictures, where the model shows it: a uint8 NHWC input takes the pixels as they are, and a file
+/// may state the convention of its first input.
+TERCEL_API std::optional<Preprocess> known_preprocess(const Model& model, std::size_t input = 0);
+
+/// `given`, or else `known_preprocess`. It is an error if there is neither, if their colours, means or stds conflict,
+/// or if the result does not fit the input's integer range. Nothing is guessed.
+TERCEL_API Preprocess choose_preprocess(const Model& model, const std::optional<Preprocess>& given = {},
+                                        std::size_t input = 0);
+
+/// The numbers that an output stands for, as float32. `info` is its entry in `Model::outputs`.
+TERCEL_API Tensor dequantized(const Tensor& output, const TensorInfo& info);
+
+struct Class {
+  int id = 0;         ///< The position in the model's output.
+  std::string label;  ///< Empty if the class has none.
+  float score = 0;    ///< From 0 to 1.
+};
+
+struct ClassifierOptions {
+  std::vector<std::string> labels;  ///< By default, those in the model's file.
+  /// Class `id` has the label `id + label_offset`. Without it, there must be as many labels as classes.
+  std::optional<int> label_offset;
+  int top = 5;                           ///< The most classes to return.
+  std::optional<Preprocess> preprocess;  ///< See `choose_preprocess`.
+};
+
+/// Turns a classifier's output into its best classes. Quantized scores are dequantized, and logits go through softmax.
+class TERCEL_API ClassDecoder {
+ public:
+  /// Refuses a model that is not `suited`, and labels that do not fit it.
+  explicit ClassDecoder(const Model& model, const ClassifierOptions& options = {});
+
+  /// True if the model has one output, which is one list of scores.
+  static bool suited(const Model& model);
+
+  /// Best first; of equal scores, the lower id.
+  std::vector<Class> operator()(const Tensor& output) const;
+
+ private:
+  TensorInfo output_;
+  std::vector<std::string> labels_;
+  std::optional<int> label_offset_;
+  int top_;
+};
+
+/// Says what a picture shows. Like a model, it may be used from any number of threads.
+class TERCEL_API Classifier {
+ public:
+  explicit Classifier(Model model, const ClassifierOptions& options = {});
+
+  /// The best classes, best first.
+  std::vector<Class> operator()(const Image& image) const;
+
+  const Preprocess& preprocess() const { return preprocess_; }
+
+ private:
+  Model model_;
+  ClassDecoder decoder_;
+  Preprocess preprocess_;
+};
+
+}  // namespace tercel
