@@ -43,8 +43,7 @@ ValueIds import_node(ir::Graph& graph, SourceNode source, const Conversion& conv
 
 void add_output(ir::Graph& graph, ValueId value, const ir::Value& declared) {
   const Shape& derived = graph[value].shape;
-  const auto agree = [](int64_t a, int64_t b) { return a == b || a == kFreeAxis || b == kFreeAxis; };
-  if (graph[value].typed && !declared.shape.empty() && !std::ranges::equal(derived, declared.shape, agree)) {
+  if (graph[value].typed && !declared.shape.empty() && !ir::may_be_same(derived, declared.shape)) {
     warn(fmt::format("the file gives output '{}' the shape {}, but its operators give {}, which is used", declared.name,
                      describe(declared.shape), describe(derived)));
   }
@@ -77,16 +76,8 @@ ValueId add_reduction(ir::Graph& graph, std::string_view type, ValueId value, co
 }
 
 ValueId add_normalization(ir::Graph& graph, ValueId x, const Ints& axes, float epsilon, ValueId scale, ValueId bias) {
-  const ValueId centred = graph.add("Sub", {x, add_reduction(graph, "ReduceMean", x, axes)});
-  const ValueId variance = add_reduction(graph, "ReduceMean", graph.add("Mul", {centred, centred}), axes);
-  const ValueId deviation = graph.add("Sqrt", {graph.add("Add", {variance, add_number_like(graph, x, epsilon)})});
-  // Where the scale is constant along the axes, the two factors are joined while they are still small.
-  const Shape joined = broadcast(graph[scale].shape, graph[deviation].shape);
-  const bool small =
-      std::ranges::all_of(axes, [&](int64_t axis) { return joined[normalize_axis(axis, rank_of(joined))] == 1; });
-  const ValueId scaled =
-      small ? graph.add("Mul", {centred, graph.add("Div", {scale, deviation})})
-            : graph.add("Mul", {graph.add("Mul", {centred, graph.add("Reciprocal", {deviation})}), scale});
+  const ValueId normalized = graph.add("Normalize", {x, graph.add_ints(axes)}, {{"epsilon", epsilon}});
+  const ValueId scaled = graph.add("Mul", {normalized, scale});
   return bias == kAbsent ? scaled : graph.add("Add", {scaled, bias});
 }
 

@@ -28,6 +28,10 @@ class Attributes {
   Attributes(std::initializer_list<Map::value_type> entries) : entries_(entries) {}
 
   bool has(std::string_view name) const { return entries_.contains(name); }
+  template <class T>
+  bool holds(std::string_view name) const {
+    return has(name) && std::holds_alternative<T>(entries_.find(name)->second);
+  }
 
   template <class T>
   const T& get(std::string_view name) const {

@@ -1,6 +1,7 @@
 #include "graph/evaluation.h"
 
 #include "base/strided.h"
+#include "graph/inference.h"
 #include "graph/operator.h"
 #include "graph/quantization.h"
 
@@ -38,35 +39,76 @@ bool works_on_stored_numbers(const Call& call) {
   return node.op->kind == Kind::kStored || (node.op->selects() && stored_alike(call));
 }
 
+// Makes the node a graph of its own, in which all its inputs are constants, and so all that can be known is.
+std::vector<Tensor> infer_and_evaluate(const Graph& graph, const Node& node, std::span<const Tensor> inputs,
+                                       const Checkpoint& checkpoint) {
+  Graph alone;
+  Node copy = node;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (node.inputs[i] != kAbsent) copy.inputs[i] = alone.add_constant(inputs[i], graph[node.inputs[i]].quantization);
+  }
+  for (ValueId& output : copy.outputs) {
+    alone.values.push_back(graph[output]);
+    output = static_cast<ValueId>(alone.values.size() - 1);
+  }
+  try {
+    infer_types(alone, copy);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kInvalidModel) throw;
+    invalid_argument("for these inputs, {}", error.what());
+  }
+  return evaluate_as_typed(alone, copy, inputs, checkpoint);
+}
+
 }  // namespace
 
-std::vector<Tensor> evaluate(const Graph& graph, const Node& node, std::span<const Tensor> inputs) {
+std::vector<Tensor> evaluate(const Graph& graph, const Node& node, std::span<const Tensor> inputs,
+                             const Checkpoint& checkpoint) {
+  bool settled = std::ranges::all_of(node.outputs, [&](ValueId id) { return is_static(graph[id].shape); });
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    settled = settled && (node.inputs[i] == kAbsent || is_static(graph[node.inputs[i]].shape));
+  }
+  if (settled) return evaluate_as_typed(graph, node, inputs, checkpoint);
+  std::vector<Tensor> outputs = infer_and_evaluate(graph, node, inputs, checkpoint);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (const Shape& expected = graph[node.outputs[i]].shape; !may_be_same(outputs[i].shape(), expected)) {
+      invalid_argument("for these inputs, it gives {} in place of {}", describe(outputs[i].shape()),
+                       describe(expected));
+    }
+  }
+  return outputs;
+}
+
+std::vector<Tensor> evaluate_as_typed(const Graph& graph, const Node& node, std::span<const Tensor> inputs,
+                                      const Checkpoint& checkpoint) {
   const Operator& op = *node.op;
   const bool stored = works_on_stored_numbers(Call(graph, node));
   std::vector<Tensor> operands(inputs.begin(), inputs.end());
   for (std::size_t i = 0; i < operands.size() && !stored; ++i) {
     if (node.inputs[i] != kAbsent) operands[i] = real_numbers(operands[i], graph[node.inputs[i]]);
   }
-  const Call call(graph, node, operands);
+  const Call call(graph, node, operands, &checkpoint);
+  bool has_work = false;
   std::vector<Tensor> outputs;
   for (const ValueId id : node.outputs) {
     const Value& value = graph[id];
     const bool as_float = !stored && (value.quantization || value.dtype == DType::kFloat16);
-    outputs.push_back(op.kind == Kind::kView ? reshape(operands[0], value.shape)
-                                             : Tensor(as_float ? DType::kFloat32 : value.dtype, value.shape));
+    has_work = has_work || !is_static(value.shape) || element_count(value.shape) > 0;
+    if (op.kind == Kind::kView) {
+      outputs.push_back(reshape(operands[0], value.shape));
+    } else {
+      outputs.emplace_back(as_float ? DType::kFloat32 : value.dtype, is_static(value.shape) ? value.shape : Shape{0});
+    }
   }
   if (op.copies) run_copies(call, outputs);
-  if (op.evaluate && std::ranges::any_of(outputs, [](const Tensor& output) { return output.size() > 0; })) {
-    op.evaluate(call, outputs);
-  }
+  if (op.evaluate && has_work) op.evaluate(call, outputs);
   for (std::size_t i = 0; i < outputs.size() && !stored; ++i) {
     outputs[i] = stored_numbers(outputs[i], graph[node.outputs[i]], node.attributes.flag("divide"));
   }
   return outputs;
 }
 
-std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
-                             const std::function<void()>& before_node) {
+std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs, const Checkpoint& checkpoint) {
   std::vector<int> uses = count_uses(graph);
   std::vector<Tensor> tensors(graph.values.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) tensors[graph.inputs[i].value] = inputs[i];
@@ -76,10 +118,11 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs,
     return --uses[id] == 0 ? std::exchange(tensors[id], {}) : tensors[id];
   };
   for (const Node& node : graph.nodes) {
-    if (before_node) before_node();
+    if (checkpoint) checkpoint();
     std::vector<Tensor> operands;
     for (const ValueId id : node.inputs) operands.push_back(take(id));
-    auto outputs = in_context([&] { return describe(node); }, [&] { return evaluate(graph, node, operands); });
+    auto outputs =
+        in_context([&] { return describe(node); }, [&] { return evaluate(graph, node, operands, checkpoint); });
     for (std::size_t i = 0; i < outputs.size(); ++i) tensors[node.outputs[i]] = std::move(outputs[i]);
   }
   std::vector<Tensor> results;

@@ -69,6 +69,7 @@ struct Node {
 struct Port {
   std::string name;
   ValueId value = kAbsent;
+  std::vector<std::string> aliases;  // other names that callers may use
 };
 
 struct Graph {

@@ -4,6 +4,7 @@
 
 #include "graph/evaluation.h"
 #include "graph/operator.h"
+#include "graph/operators/control.h"
 #include "graph/ports.h"
 #include "graph/quantization.h"
 
@@ -15,7 +16,7 @@ constexpr int64_t kMaxDerivedElements = 64;
 
 bool is_small(const Value& value) {
   const int64_t count = element_count(value.shape);
-  return count >= 0 && count <= kMaxDerivedElements;
+  return is_static(value.shape) && count <= kMaxDerivedElements;
 }
 
 void check_signature(const Node& node) {
@@ -46,20 +47,21 @@ void derive_contents(Graph& graph, const Node& node) {
   for (int i = 0; i < call.input_count() && !reads_shape_only; ++i) {
     if (!call.has(i)) continue;
     const Value& value = call.value(i);
-    const bool may_be_partial =
-        carries_unknowns && node.op->is_data(i) && value.dtype == DType::kInt64 && !node.is("MaxPool");
+    const bool may_be_partial = carries_unknowns && node.op->is_data(i) && value.dtype == DType::kInt64;
     if (!is_small(value) || (!may_be_partial && !fully_known(value))) return;
     inputs[i] = call.contents(i) != nullptr ? call.tensor(i)
                                             : make_tensor(Ints(element_count(value.shape), kUnknown), value.shape);
   }
-  std::vector<Tensor> outputs = evaluate(graph, node, inputs);
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    Value& output = graph[node.outputs[i]];
-    output.derived = std::move(outputs[i]);
-    // Once shapes are static, contents are either known in full or not at all, and backends rely on that.
-    if (!fully_known(output) &&
+  std::vector<Tensor> outputs = evaluate_as_typed(graph, node, inputs);
+  for (std::size_t i = 0; i < outputs.size(); ++i) graph[node.outputs[i]].derived = std::move(outputs[i]);
+}
+
+// Once shapes are static, contents are either known in full or not at all, and backends rely on that.
+void forget_partial_contents(Graph& graph, const Node& node) {
+  for (const ValueId id : node.outputs) {
+    if (graph[id].derived && !fully_known(graph[id]) &&
         std::ranges::all_of(graph.inputs, [&](const Port& port) { return is_static(graph[port.value].shape); })) {
-      output.derived.reset();
+      graph[id].derived.reset();
     }
   }
 }
@@ -75,7 +77,16 @@ void infer(Graph& graph, const Node& node) {
   if (node.op == nullptr) return;
   check_signature(node);
   if (std::ranges::any_of(node.inputs, [&](ValueId id) { return id != kAbsent && !graph[id].typed; })) return;
-  Types types = node.op->infer(Call(graph, node));
+  infer_types(graph, node);
+  if (!has_subgraphs(node)) derive_contents(graph, node);
+  forget_partial_contents(graph, node);
+}
+
+void infer_types(Graph& graph, const Node& node) {
+  const Call call(graph, node);
+  // Of an If whose branch is known, contents may be known too.
+  const std::optional<Graph> branch = node.is("If") ? chosen_branch(call) : std::nullopt;
+  Types types = branch ? types_from_branch(call, *branch) : node.op->infer(call);
   if (node.outputs.empty()) invalid_model("it has no output");
   if (node.outputs.size() > types.size()) unsupported("output {} is not supported", types.size());
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
@@ -89,9 +100,12 @@ void infer(Graph& graph, const Node& node) {
     output.shape = std::move(types[i].shape);
     output.typed = true;
     output.derived.reset();
+    if (branch && is_small(output)) {
+      const Value& result = (*branch)[branch->outputs[i].value];
+      output.derived = result.constant ? result.constant : result.derived;
+    }
     check_quantization(output);
   }
-  derive_contents(graph, node);
 }
 
 void infer(Graph& graph) {

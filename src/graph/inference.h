@@ -10,6 +10,8 @@ namespace tercel::ir {
 
 // Checks a node against its operator, and sets the types of its outputs from those of its inputs.
 void infer(Graph& graph, const Node& node);
+// The same, without deriving the contents of small outputs.
+void infer_types(Graph& graph, const Node& node);
 
 // The same for every node. Errors name the node.
 void infer(Graph& graph);

@@ -68,6 +68,16 @@ void Call::expect_float(int input) const {
   }
 }
 
+void Call::expect_bool(int input) const {
+  if (dtype(input) != DType::kBool) invalid_model("input {} is {}, not bool", input, name_of(dtype(input)));
+}
+
+void Call::expect_shape(int input, const Shape& expected) const {
+  if (!may_be_same(shape(input), expected)) {
+    invalid_model("input {} must have the shape {}, but has {}", input, describe(expected), describe(shape(input)));
+  }
+}
+
 void Call::expect_rank(int input, int lowest, int highest) const {
   if (rank(input) < lowest || rank(input) > highest) {
     invalid_model("input {} must have {}{} axes, but has the shape {}", input, lowest,
@@ -120,6 +130,10 @@ bool stored_alike(const Call& call) {
 bool parameters_known(const Call& call) {
   return std::ranges::all_of(call.node().op->parameters,
                              [&](int i) { return !call.has(i) || call.contents(i) != nullptr; });
+}
+
+bool may_be_same(const Shape& a, const Shape& b) {
+  return std::ranges::equal(a, b, [](int64_t x, int64_t y) { return x == y || x == kFreeAxis || y == kFreeAxis; });
 }
 
 int64_t same_length(int64_t a, int64_t b, std::string_view what) {

@@ -17,14 +17,19 @@ namespace tercel::ir {
 // In the derived contents of an int64 value: an element that depends on a free axis or on data.
 inline constexpr int64_t kUnknown = std::numeric_limits<int64_t>::min() + 0x7E2CE1;
 
+// Called now and then during an evaluation, which it may stop by throwing.
+using Checkpoint = std::function<void()>;
+
 // A node with its operands, as shape rules, reference evaluations, passes and backends see it.
 class Call {
  public:
   // `tensors`, one for each input, are given when the node is being evaluated.
-  Call(const Graph& graph, const Node& node, std::span<const Tensor> tensors = {})
-      : graph_(graph), node_(node), tensors_(tensors) {}
+  Call(const Graph& graph, const Node& node, std::span<const Tensor> tensors = {},
+       const Checkpoint* checkpoint = nullptr)
+      : graph_(graph), node_(node), tensors_(tensors), checkpoint_(checkpoint) {}
 
   const Node& node() const { return node_; }
+  Checkpoint checkpoint() const { return checkpoint_ != nullptr ? *checkpoint_ : Checkpoint(); }
   const Attributes& attributes() const { return node_.attributes; }
   int input_count() const { return static_cast<int>(node_.inputs.size()); }
   bool has(int input) const { return node_.input(input) != kAbsent; }
@@ -44,18 +49,23 @@ class Call {
   Ints ints(int input) const;
   // Distinct axes, known now, of a tensor with `rank` axes, counted from its front.
   Ints axes(int input, int rank) const;
+  // True if every integer that the input lists is known now.
+  bool knows_ints(int input) const { return std::ranges::count(ints(input), kUnknown) == 0; }
   // The real number in an input of one element.
   float scalar(int input, float fallback) const;
 
   // Each refuses the node unless its inputs are as said.
   void expect_same_dtype(int first, int second) const;
   void expect_float(int input = 0) const;
+  void expect_bool(int input) const;
   void expect_rank(int input, int lowest, int highest = kMaxRank) const;
+  void expect_shape(int input, const Shape& expected) const;  // a free axis on either side matches any length
 
  private:
   const Graph& graph_;
   const Node& node_;
   std::span<const Tensor> tensors_;
+  const Checkpoint* checkpoint_;
 };
 
 // What a shape rule says of an output.
@@ -93,7 +103,8 @@ struct Operator {
   std::vector<std::string_view> attributes;  // any other is refused
   // The shape rule. It checks everything that `evaluate` relies on. Lengths may be kFreeAxis.
   std::function<Types(const Call&)> infer;
-  // Fills outputs that are already allocated. Plain, and the same on every CPU.
+  // Fills outputs that are already allocated, and replaces those whose shapes depend on data. Plain, and the same on
+  // every CPU.
   std::function<void(const Call&, std::span<Tensor>)> evaluate;
 
   // In place of `evaluate`, for operators that only rearrange. Backends work from the same list.
@@ -121,6 +132,8 @@ bool stored_alike(const Call& call);
 // True if every parameter of the node is known before the run.
 bool parameters_known(const Call& call);
 
+// True if the shapes are equal, or can be once their free axes have lengths.
+bool may_be_same(const Shape& a, const Shape& b);
 // Lengths that must be equal: the one that is known. `what` names them in the error.
 int64_t same_length(int64_t a, int64_t b, std::string_view what);
 

@@ -184,6 +184,8 @@ class LayoutPass {
     } else if (node.type().starts_with("Reduce")) {
       node.inputs = {node.inputs[0], graph_.add_ints(renumber(reduced_axes(call)))};
       if (!node.attributes.flag("keepdims", true)) dropped = reduced_axes(call);
+    } else if (node.is("Normalize") || node.is("CumSum")) {
+      node.inputs[1] = graph_.add_ints(renumber(reduced_axes(call)));
     } else if (node.is("Slice") || node.is("Pad")) {
       node.inputs.resize(std::max<std::size_t>(node.inputs.size(), 4), kAbsent);
       node.inputs[3] = graph_.add_ints(

@@ -26,6 +26,17 @@ Operator identity_on_real_numbers(std::string_view name, bool to_quantized, std:
           .unary = [](const Call&) { return UnaryFunction{}; }};
 }
 
+Types infer_bit_cast(const Call& call) {
+  const DType from = call.value(0).dtype;
+  const DType to = dtype_named(call.attributes().get<std::string>("to"));
+  if (size_of(from) != size_of(to)) invalid_model("{} and {} differ in size", name_of(from), name_of(to));
+  // float16 is held as float32 inside a model, and not every byte is a bool.
+  if (from == DType::kFloat16 || to == DType::kFloat16 || to == DType::kBool) {
+    unsupported("reading {} as {} is not supported", name_of(from), name_of(to));
+  }
+  return {{to, call.shape()}};
+}
+
 }  // namespace
 
 void define_conversion(OperatorTable& table) {
@@ -41,6 +52,13 @@ void define_conversion(OperatorTable& table) {
                          return Types{{dtype_named(call.attributes().get<std::string>("to")), call.shape()}};
                        },
                    .evaluate = copy_elements});
+  table.push_back({.name = "BitCast",
+                   .kind = Kind::kStored,
+                   .attributes = {"to"},
+                   .infer = infer_bit_cast,
+                   .evaluate = [](const Call& call, std::span<Tensor> outputs) {
+                     std::copy_n(bytes_of(call.tensor(0)), outputs[0].size_bytes(), bytes_of(outputs[0]));
+                   }});
   // The same bytes under the output's quantization, or under none.
   table.push_back({.name = "Reinterpret",
                    .kind = Kind::kStored,

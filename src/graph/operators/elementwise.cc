@@ -1,88 +1,70 @@
-// Operators that work on each element by itself, with NumPy's broadcasting.
-#include <functional>
+// Arithmetic and activation functions on each element by itself, with NumPy's broadcasting.
+#include <numbers>
 
-#include "base/strided.h"
+#include "graph/operators/broadcasting.h"
 #include "graph/operators/families.h"
 
 namespace tercel::ir {
 namespace {
 
-Tensor broadcast_to(const Tensor& tensor, const Shape& shape) {
-  if (tensor.shape() == shape) return tensor;
-  const auto size = static_cast<int64_t>(size_of(tensor.dtype()));
-  return copy_of({tensor.data(), tensor.dtype(), shape, broadcast_strides(tensor.shape(), shape, size)});
-}
-
-// output = function(input 0, input 1), worked out in the type T.
-template <class T, class Function>
-void combine(const Call& call, Tensor& output, const Function& function) {
-  auto result = to_vector<T>(broadcast_to(call.tensor(0), output.shape()));
-  const auto other = to_vector<T>(broadcast_to(call.tensor(1), output.shape()));
-  for (std::size_t i = 0; i < result.size(); ++i) result[i] = static_cast<T>(function(result[i], other[i]));
-  assign(output, result);
-}
-
-// For integers, which wrap around, and for doubles.
+// Rounds toward zero. The lowest integer over -1 wraps around.
 template <class T>
-T plain_binary(Binary kind, T a, T b) {
-  using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
-  const auto x = static_cast<Wrapping>(a);
-  const auto y = static_cast<Wrapping>(b);
-  switch (kind) {
-    case Binary::kAdd: return static_cast<T>(x + y);
-    case Binary::kSub: return static_cast<T>(x - y);
-    case Binary::kMul: return static_cast<T>(x * y);
-    case Binary::kMin: return std::min(a, b);
-    case Binary::kMax: return std::max(a, b);
-    case Binary::kPRelu: return a < 0 ? static_cast<T>(x * y) : a;
-    default:
-      if (std::is_integral_v<T> && b == 0) invalid_argument("an integer is divided by zero");
-      return b == -1 ? static_cast<T>(0 - x) : a / b;
+T quotient(T a, T b) {
+  if (std::is_integral_v<T> && b == 0) invalid_argument("an integer is divided by zero");
+  return std::is_signed_v<T> && b == static_cast<T>(-1) ? wrapping_multiply(a, b) : a / b;
+}
+
+template <Binary kKind, class T>
+T apply_binary(T a, T b) {
+  if constexpr (std::is_same_v<T, float>) return ScalarMath::apply<kKind>(a, b);
+  switch (kKind) {
+    case Binary::kAdd: return wrapping_add(a, b);
+    case Binary::kSub: return wrapping_subtract(a, b);
+    case Binary::kMul: return wrapping_multiply(a, b);
+    case Binary::kMin: return std::isnan(b) ? b : std::min(a, b);
+    case Binary::kMax: return std::isnan(b) ? b : std::max(a, b);
+    case Binary::kPRelu: return a > 0 ? a : wrapping_multiply(a, b);
+    default: return quotient(a, b);
   }
 }
 
-Types infer_pair(const Call& call) {
-  call.expect_same_dtype(0, 1);
-  return {{call.dtype(), broadcast(call.shape(0), call.shape(1))}};
-}
-
-Operator pair_operator(std::string_view name, decltype(Operator::evaluate) evaluate) {
-  return {.name = name,
-          .kind = Kind::kElementwise,
-          .min_inputs = 2,
-          .max_inputs = 2,
-          .infer = infer_pair,
-          .evaluate = std::move(evaluate)};
-}
-
-Operator binary_operator(std::string_view name, Binary kind) {
-  Operator op = pair_operator(name, [kind](const Call& call, std::span<Tensor> outputs) {
+template <Binary kKind>
+Operator binary_operator(std::string_view name) {
+  Operator op = pair_operator(name, [](const Call& call, std::span<Tensor> outputs) {
     with_arithmetic_type(call.dtype(), [&]<class T>(T) {
-      if constexpr (std::is_same_v<T, float>) {
-        with_constant(kind, [&](auto constant) {
-          combine<float>(call, outputs[0],
-                         [](float a, float b) { return ScalarMath::apply<decltype(constant)::value>(a, b); });
-        });
-      } else {
-        combine<T>(call, outputs[0], [&](T a, T b) { return plain_binary(kind, a, b); });
-      }
+      map_pair<T>(call, outputs[0], [](T a, T b) { return apply_binary<kKind>(a, b); });
     });
   });
-  op.binary = kind;
+  op.binary = kKind;
   return op;
 }
 
-template <class Compare>
-Operator comparison(std::string_view name) {
-  Operator op = pair_operator(name, [](const Call& call, std::span<Tensor> outputs) {
-    with_arithmetic_type(call.dtype(), [&]<class T>(T) { combine<T>(call, outputs[0], Compare{}); });
+// With the sign of the dividend if `truncates`, and else of the divisor.
+template <class T>
+T modulus(T a, T b, bool truncates) {
+  if constexpr (std::is_integral_v<T>) {
+    const T rest = wrapping_subtract(a, wrapping_multiply(quotient(a, b), b));
+    return truncates || rest == 0 || (rest > 0) == (b > 0) ? rest : rest + b;
+  } else {
+    const T rest = std::fmod(a, b);  // exact, and so the same everywhere
+    return truncates ? rest : rest == 0 ? std::copysign(rest, b) : (rest > 0) == (b > 0) ? rest : rest + b;
+  }
+}
+
+Operator mod() {
+  Operator op = pair_operator("Mod", [](const Call& call, std::span<Tensor> outputs) {
+    with_arithmetic_type(call.dtype(), [&]<class T>(T) {
+      map_pair<T>(call, outputs[0],
+                  [truncates = call.attributes().flag("fmod")](T a, T b) { return modulus(a, b, truncates); });
+    });
   });
-  op.infer = [](const Call& call) { return Types{{DType::kBool, infer_pair(call)[0].shape}}; };
+  op.attributes = {"fmod"};
   return op;
 }
 
 // Whole exponents are multiplied out, which keeps small integers exact.
-double power(double base, double exponent) {
+double power(double base, double exponent, bool with_libm) {
+  if (with_libm) return std::pow(base, exponent);
   if (exponent == std::floor(exponent) && std::abs(exponent) < 0x1p62) {
     double result = 1;
     for (auto bits = static_cast<int64_t>(std::abs(exponent)); bits > 0; bits /= 2, base *= base) {
@@ -91,44 +73,62 @@ double power(double base, double exponent) {
     return exponent < 0 ? 1 / result : result;
   }
   if (exponent == 0.5) return std::sqrt(base);
+  if (base == 1) return 1;
   return ScalarMath::exp(static_cast<float>(exponent) * ScalarMath::log(static_cast<float>(base)));
+}
+
+// Null for a function that doubles lack. They never lie between integer tensors, and so may use libm.
+auto function_of_double(Unary kind) -> double (*)(double) {
+  switch (kind) {
+    case Unary::kFloor: return std::floor;
+    case Unary::kCeil: return std::ceil;
+    case Unary::kRound: return std::nearbyint;
+    case Unary::kReciprocal: return [](double x) { return 1 / x; };
+    case Unary::kSqrt: return std::sqrt;
+    case Unary::kExp: return std::exp;
+    case Unary::kLog: return std::log;
+    case Unary::kErf: return std::erf;
+    case Unary::kTanh: return std::tanh;
+    case Unary::kSigmoid: return [](double x) { return 1 / (1 + std::exp(-x)); };
+    case Unary::kGelu: return [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; };
+    case Unary::kGeluTanh:
+      return [](double x) { return x / (1 + std::exp(-std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x))); };
+    default: return nullptr;
+  }
+}
+
+Unary kind_of_unary(const Call& call) {
+  return call.node().is("Clip") ? Unary::kClip : call.node().op->unary(call).kind;
 }
 
 // The functions that are exact in any type, for integers and doubles.
 template <class T>
 void plain_unary(const Call& call, Unary kind, Tensor& output) {
-  auto numbers = to_vector<T>(call.tensor(0));
   const auto bound = [&](int input, T fallback) {
     return call.has(input) ? to_vector<T>(call.tensor(input))[0] : fallback;
   };
-  const T low = bound(1, call.node().is("Relu") ? 0 : std::numeric_limits<T>::lowest());
-  const T high = bound(2, std::numeric_limits<T>::max());
-  for (T& x : numbers) {
-    if (kind == Unary::kNeg || (kind == Unary::kAbs && x < 0)) x = plain_binary(Binary::kSub, T{0}, x);
-    if (kind == Unary::kSign) x = static_cast<T>((x > 0) - (x < 0));
-    if (kind == Unary::kClip) x = std::min(std::max(x, low), high);
-    if constexpr (std::is_floating_point_v<T>) {
-      if (kind == Unary::kFloor) x = std::floor(x);
-      if (kind == Unary::kCeil) x = std::ceil(x);
-      if (kind == Unary::kRound) x = std::nearbyint(x);
-      if (kind == Unary::kSqrt) x = std::sqrt(x);
-      if (kind == Unary::kReciprocal) x = 1 / x;
-    }
-  }
-  assign(output, numbers);
+  using Limits = std::numeric_limits<T>;
+  const T low = bound(1, call.node().is("Relu") ? 0 : Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
+  const T high = bound(2, Limits::has_infinity ? Limits::infinity() : Limits::max());
+  map_elements<T>({call.tensor(0)}, output, [=](T x) {
+    const bool negative = T{0} > x;
+    if (kind == Unary::kNeg || (kind == Unary::kAbs && negative)) return wrapping_multiply(x, static_cast<T>(-1));
+    if (kind == Unary::kSign) return static_cast<T>(negative ? -1 : x > 0 ? 1 : 0);
+    return std::min(std::max(x, low), high);
+  });
 }
 
 void evaluate_unary(const Call& call, std::span<Tensor> outputs) {
-  const UnaryFunction function = call.node().op->unary(call);
   with_arithmetic_type(call.dtype(), [&]<class T>(T) {
     if constexpr (std::is_same_v<T, float>) {
-      with_constant(function.kind, [&](auto constant) {
-        std::ranges::transform(call.tensor(0).values<float>(), outputs[0].values<float>().begin(), [&](float x) {
-          return ScalarMath::apply<decltype(constant)::value>(x, function.alpha, function.beta);
-        });
-      });
+      const std::span<float> results = outputs[0].values<float>();
+      apply_unary(call.node().op->unary(call), call.tensor(0).values<float>().data(), results.data(),
+                  std::ssize(results));
+    } else if (auto* function = function_of_double(kind_of_unary(call));
+               function != nullptr && is_float(call.dtype())) {
+      map_elements<double>({call.tensor(0)}, outputs[0], function);
     } else {
-      plain_unary<T>(call, function.kind, outputs[0]);
+      plain_unary<T>(call, kind_of_unary(call), outputs[0]);
     }
   });
 }
@@ -140,9 +140,9 @@ Operator unary_operator(std::string_view name, decltype(Operator::unary) functio
           .attributes = std::move(attributes),
           .infer =
               [](const Call& call) {
-                const Unary kind = call.node().is("Clip") ? Unary::kClip : call.node().op->unary(call).kind;
-                const Unary last_exact = call.dtype() == DType::kFloat64 ? Unary::kSqrt : Unary::kRound;
-                if (kind > last_exact && kind != Unary::kClip) call.expect_float();
+                const Unary kind = kind_of_unary(call);
+                const bool has_double = call.dtype() == DType::kFloat64 && function_of_double(kind) != nullptr;
+                if (kind > Unary::kRound && kind != Unary::kClip && !has_double) call.expect_float();
                 for (int i = 1; i < call.input_count(); ++i) {
                   if (call.has(i) && element_count(call.shape(i)) != 1) invalid_model("input {} must be one number", i);
                 }
@@ -183,55 +183,36 @@ Operator gelu() {
 }
 
 Operator pow() {
-  Operator op = pair_operator(
-      "Pow", [](const Call& call, std::span<Tensor> outputs) { combine<double>(call, outputs[0], power); });
+  Operator op = pair_operator("Pow", [](const Call& call, std::span<Tensor> outputs) {
+    map_pair<double>(call, outputs[0], [with_libm = call.dtype() == DType::kFloat64](double base, double exponent) {
+      return power(base, exponent, with_libm);
+    });
+  });
   op.infer = [](const Call& call) { return Types{{call.dtype(), broadcast(call.shape(0), call.shape(1))}}; };
   return op;
 }
 
-Operator where() {
-  return {.name = "Where",
-          .kind = Kind::kElementwise,
-          .min_inputs = 3,
-          .max_inputs = 3,
-          .infer =
-              [](const Call& call) {
-                if (call.dtype(0) != DType::kBool)
-                  invalid_model("the condition is {}, not bool", name_of(call.dtype(0)));
-                call.expect_same_dtype(1, 2);
-                return Types{{call.dtype(1), broadcast(call.shape(0), broadcast(call.shape(1), call.shape(2)))}};
-              },
-          .evaluate =
-              [](const Call& call, std::span<Tensor> outputs) {
-                const auto spread = [&](int input) { return broadcast_to(call.tensor(input), outputs[0].shape()); };
-                const Tensor condition = spread(0);
-                const std::array choices = {spread(2), spread(1)};
-                const std::size_t size = size_of(outputs[0].dtype());
-                for (std::size_t i = 0; i < condition.size(); ++i) {
-                  const Tensor& chosen = choices[bytes_of(condition)[i] == std::byte{0} ? 0 : 1];
-                  std::copy_n(bytes_of(chosen) + i * size, size, bytes_of(outputs[0]) + i * size);
-                }
-              }};
-}
-
 }  // namespace
+
+void apply_unary(UnaryFunction function, const float* numbers, float* results, int64_t count) {
+  with_constant(function.kind, [=](auto constant) {
+    std::transform(numbers, numbers + count, results, [alpha = function.alpha, beta = function.beta](float x) {
+      return ScalarMath::apply<decltype(constant)::value>(x, alpha, beta);
+    });
+  });
+}
 
 void define_elementwise(OperatorTable& table) {
   table.insert(table.end(), {
-                                binary_operator("Add", Binary::kAdd),
-                                binary_operator("Sub", Binary::kSub),
-                                binary_operator("Mul", Binary::kMul),
-                                binary_operator("Div", Binary::kDiv),
-                                binary_operator("Min", Binary::kMin),
-                                binary_operator("Max", Binary::kMax),
-                                binary_operator("PRelu", Binary::kPRelu),
+                                binary_operator<Binary::kAdd>("Add"),
+                                binary_operator<Binary::kSub>("Sub"),
+                                binary_operator<Binary::kMul>("Mul"),
+                                binary_operator<Binary::kDiv>("Div"),
+                                binary_operator<Binary::kMin>("Min"),
+                                binary_operator<Binary::kMax>("Max"),
+                                binary_operator<Binary::kPRelu>("PRelu"),
                                 pow(),
-                                where(),
-                                comparison<std::equal_to<>>("Equal"),
-                                comparison<std::less<>>("Less"),
-                                comparison<std::less_equal<>>("LessOrEqual"),
-                                comparison<std::greater<>>("Greater"),
-                                comparison<std::greater_equal<>>("GreaterOrEqual"),
+                                mod(),
                                 unary_operator("Abs", {Unary::kAbs}),
                                 unary_operator("Neg", {Unary::kNeg}),
                                 unary_operator("Sign", {Unary::kSign}),

@@ -8,6 +8,8 @@
 namespace tercel::ir {
 
 void define_elementwise(OperatorTable& table);
+void define_logic(OperatorTable& table);
+void define_transcendental(OperatorTable& table);
 void define_conversion(OperatorTable& table);
 void define_shaping(OperatorTable& table);
 void define_movement(OperatorTable& table);
@@ -17,25 +19,78 @@ void define_pooling(OperatorTable& table);
 void define_reduction(OperatorTable& table);
 void define_resize(OperatorTable& table);
 void define_detection(OperatorTable& table);
+void define_searching(OperatorTable& table);
+void define_sampling(OperatorTable& table);
+void define_recurrence(OperatorTable& table);
+void define_control(OperatorTable& table);
 
-inline constexpr std::array kFamilies = {define_elementwise, define_conversion, define_shaping, define_movement,
-                                         define_indexing,    define_products,   define_pooling, define_reduction,
-                                         define_resize,      define_detection};
+inline constexpr std::array kFamilies = {define_elementwise, define_logic,     define_transcendental, define_conversion,
+                                         define_shaping,     define_movement,  define_indexing,       define_products,
+                                         define_pooling,     define_reduction, define_resize,         define_detection,
+                                         define_searching,   define_sampling,  define_recurrence,     define_control};
 
 // The shape rule of an operator whose output is like its first input.
 inline Types like_input(const Call& call) { return {{call.dtype(), call.shape()}}; }
 
-// Calls `body(T{})` with the type that arithmetic on `dtype` is done in: float, double or int64.
+// For a shape rule that has had to assume a rank while lengths were free: the nodes that follow were made for that
+// rank.
+inline void expect_rank_as_assumed(const Call& call, int output, const Shape& shape) {
+  if (call.output(output).typed && call.output(output).rank() != rank_of(shape)) {
+    unsupported("output {} has {} axes for these inputs, and {} for others; export the model for a fixed size", output,
+                shape.size(), call.output(output).rank());
+  }
+}
+
+// Calls `body(T{})` with the type that arithmetic on `dtype` is done in: a float, or an integer of 32 or 64 bits.
 template <class Body>
 void with_arithmetic_type(DType dtype, const Body& body) {
   if (dtype == DType::kFloat64) {
     body(double{});
   } else if (is_float(dtype)) {
     body(float{});
-  } else {
+  } else if (dtype == DType::kUint64) {
+    body(std::uint64_t{});
+  } else if (dtype == DType::kInt64 || dtype == DType::kUint32) {
     body(int64_t{});
+  } else {
+    body(std::int32_t{});
   }
 }
+
+// Calls `body(T{})` with the unsigned integer type of the same size, for work that only moves or combines bits.
+template <class Body>
+void with_bits_type(DType dtype, const Body& body) {
+  switch (size_of(dtype)) {
+    case 1: body(std::uint8_t{}); break;
+    case 2: body(std::uint16_t{}); break;
+    case 4: body(std::uint32_t{}); break;
+    default: body(std::uint64_t{});
+  }
+}
+
+// The same memory as that type.
+inline Tensor as_bits(const Tensor& tensor) {
+  return {find_dtype('u', size_of(tensor.dtype())).value_or(DType::kUint8), tensor.shape(), tensor.storage()};
+}
+
+// Integers wrap around, where signed ones in C++ would be undefined.
+template <class T>
+using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+template <class T>
+T wrapping_add(T a, T b) {
+  return static_cast<T>(static_cast<Wrapping<T>>(a) + static_cast<Wrapping<T>>(b));
+}
+template <class T>
+T wrapping_subtract(T a, T b) {
+  return static_cast<T>(static_cast<Wrapping<T>>(a) - static_cast<Wrapping<T>>(b));
+}
+template <class T>
+T wrapping_multiply(T a, T b) {
+  return static_cast<T>(static_cast<Wrapping<T>>(a) * static_cast<Wrapping<T>>(b));
+}
+
+// results = function(numbers), which may be the same array.
+void apply_unary(UnaryFunction function, const float* numbers, float* results, int64_t count);
 
 // Stores `values` in `output`, converted to its type.
 template <class T>

@@ -93,6 +93,7 @@ std::vector<Copy> split_copies(const Call& call) {
 }
 
 Types infer_slice(const Call& call) {
+  if (!call.knows_ints(3)) return {{call.dtype(), Shape(call.rank(), kFreeAxis)}};
   Shape shape;
   for (const SliceRange& range : slice_ranges(call)) shape.push_back(range.count);
   return {{call.dtype(), shape}};
@@ -124,8 +125,13 @@ std::vector<Copy> tile_copies(const Call& call) {
   for (int axis = 0; axis < call.rank(); ++axis) {
     for (const auto& [length, stride] : {std::pair(repeats[axis], int64_t{0}), {call.shape()[axis], dense[axis]}}) {
       if (length == 1) continue;
-      shape.push_back(length);
-      strides.push_back(stride);
+      if (!shape.empty() && strides.back() == stride * length) {
+        shape.back() *= length;
+        strides.back() = stride;
+      } else {
+        shape.push_back(length);
+        strides.push_back(stride);
+      }
     }
   }
   return read_with(shape, strides);
@@ -140,6 +146,7 @@ Types infer_pad(const Call& call) {
   call.expect_same_dtype(0, 2);
   if (call.has(2) && element_count(call.shape(2)) != 1) invalid_model("the value to pad with must be one number");
   const PadMode mode = pad_mode(call);
+  if (!call.knows_ints(3)) return {{call.dtype(), Shape(call.rank(), kFreeAxis)}};
   const Ints amounts = pad_amounts(call);
   Shape shape = call.shape();
   for (int axis = 0; axis < call.rank(); ++axis) {

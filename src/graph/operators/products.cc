@@ -72,7 +72,8 @@ struct Channels {
 Channels channels_of(const Call& call) {
   const Shape weights = as_channels_last(call.shape(1), channels_last(call.node()));
   const int64_t groups = call.attributes().integer("group", 1);
-  if (groups < 1 || weights[0] % groups != 0) invalid_model("{} channels cannot form {} groups", weights[0], groups);
+  if (groups < 1 || groups > kMaxElements || (weights[0] != kFreeAxis && weights[0] % groups != 0))
+    invalid_model("{} channels cannot form {} groups", weights[0], groups);
   return {groups, weights[0], weights.back()};
 }
 
@@ -80,9 +81,10 @@ Types infer_convolution(const Call& call) {
   const Window window = window_of(call);
   const auto [groups, near, far_per_group] = channels_of(call);
   const bool transposed = call.node().is("ConvTranspose");
-  const int64_t outputs = transposed ? groups * far_per_group : near;
-  same_length(as_channels_last(call.shape(), channels_last(call.node())).back(),
-              transposed ? near : groups * far_per_group, "the channel counts of the input and of the weights");
+  const int64_t far = element_count(Shape{groups, far_per_group});
+  const int64_t outputs = transposed ? far : near;
+  same_length(as_channels_last(call.shape(), channels_last(call.node())).back(), transposed ? near : far,
+              "the channel counts of the input and of the weights");
   check_operands(call, outputs);
   return {{call.dtype(), window_output_shape(call, window, outputs)}};
 }

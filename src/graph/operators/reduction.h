@@ -7,7 +7,7 @@
 
 namespace tercel::ir {
 
-// The axes that a Reduce operator, ArgMax or Softmax works along, in ascending order.
+// The axes that a Reduce operator, Normalize, ArgMax or Softmax works along, in ascending order.
 Ints reduced_axes(const Call& call);
 
 // A tensor seen as [outer, length, inner], to be reduced along the middle.
@@ -18,5 +18,6 @@ struct AxisSplit {
 };
 // Empty if `axes` are not neighbours.
 std::optional<AxisSplit> split_at(const Shape& shape, const Ints& axes);
+AxisSplit split_around(const Shape& shape, int axis);
 
 }  // namespace tercel::ir

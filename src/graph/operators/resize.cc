@@ -6,9 +6,10 @@
 namespace tercel::ir {
 namespace {
 
+constexpr int kRegion = 1;
 constexpr int kScales = 2;
 constexpr int kSizes = 3;
-enum class Mode : std::uint8_t { kNearest, kLinear, kCubic };
+enum class Mode : std::uint8_t { kNearest, kLinear, kCubic };  // numbered by how far their filters reach
 enum class Transform : std::uint8_t {
   kHalfPixel,
   kSymmetric,
@@ -26,8 +27,6 @@ struct Rules {
 };
 
 Rules rules_of(const Attributes& attributes) {
-  attributes.choice("keep_aspect_ratio_policy", {"stretch"});
-  if (attributes.flag("antialias")) unsupported("antialias is not supported");
   return {attributes.choice<Mode>("mode", {"nearest", "linear", "cubic"}),
           attributes.choice<Transform>("coordinate_transformation_mode",
                                        {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
@@ -35,15 +34,37 @@ Rules rules_of(const Attributes& attributes) {
           attributes.choice<Rounding>("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})};
 }
 
+Ints resized_axes(const Call& call) {
+  Ints axes = call.attributes().get("axes", identity_permutation(call.rank()));
+  for (int64_t& axis : axes) axis = normalize_axis(axis, call.rank());
+  return axes;
+}
+
 struct Stretch {
   int64_t length;
   float scale;
 };
 
+// Gives all resized axes the least, or the greatest, of their scales.
+void keep_aspect_ratio(const Call& call, bool least, std::vector<Stretch>& stretches) {
+  const Ints axes = resized_axes(call);
+  bool known = true;
+  float scale = least ? kInfinity : 0;
+  for (const int64_t axis : axes) {
+    known = known && call.shape()[axis] > 0 && stretches[axis].length != kFreeAxis;
+    scale = least ? std::min(scale, stretches[axis].scale) : std::max(scale, stretches[axis].scale);
+  }
+  for (const int64_t axis : axes) {
+    const float length = scale * static_cast<float>(call.shape()[axis]) + 0.5F;
+    if (known && length >= 0x1p31F) invalid_model("an axis cannot be resized to {}", length);
+    stretches[axis] = {known ? static_cast<int64_t>(length) : kFreeAxis, scale};
+  }
+}
+
 std::vector<Stretch> stretches_of(const Call& call) {
   const auto given = [&](int input) { return call.has(input) && element_count(call.shape(input)) != 0; };
   if (given(kScales) == given(kSizes)) invalid_model("it needs either scales or sizes");
-  const Ints axes = call.attributes().get("axes", identity_permutation(call.rank()));
+  const Ints axes = resized_axes(call);
   const int input = given(kSizes) ? kSizes : kScales;
   if (input == kScales) call.expect_float(kScales);
   same_length(element_count(call.shape(input)), std::ssize(axes), "the numbers of scales or sizes and of axes");
@@ -52,7 +73,7 @@ std::vector<Stretch> stretches_of(const Call& call) {
   std::vector<Stretch> stretches;
   for (const int64_t length : call.shape()) stretches.push_back({length, 1});
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    Stretch& stretch = stretches[normalize_axis(axes[i], call.rank())];
+    Stretch& stretch = stretches[axes[i]];
     const auto before = static_cast<float>(stretch.length);
     if (!known || numbers[i] == static_cast<double>(kUnknown) || (input == kScales && stretch.length == kFreeAxis)) {
       stretch.length = kFreeAxis;
@@ -65,6 +86,8 @@ std::vector<Stretch> stretches_of(const Call& call) {
     stretch = {static_cast<int64_t>(length),
                input == kSizes ? static_cast<float>(length) / before : static_cast<float>(numbers[i])};
   }
+  const int policy = call.attributes().choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  if (input == kSizes && policy != 0) keep_aspect_ratio(call, policy == 1, stretches);
   return stretches;
 }
 
@@ -82,6 +105,34 @@ float source_position(Transform transform, float position, float input, Stretch 
   }
 }
 
+// For each position of the output along `axis`, where it lies in the input. Empty if the axis stays as it is.
+std::optional<std::vector<float>> source_positions(const Call& call, int axis) {
+  const Stretch stretch = stretches_of(call)[axis];
+  const auto input = static_cast<float>(call.shape()[axis]);
+  const Ints axes = resized_axes(call);
+  const auto listed = static_cast<std::size_t>(std::ranges::find(axes, axis) - axes.begin());
+  const bool crops = call.node().is("CropAndResize") && listed < axes.size();
+  if ((stretch.scale == 1 && !crops) || input == 0) return std::nullopt;
+  check_memory(stretch.length * sizeof(float), "a resize");
+  std::vector<float> positions(stretch.length);
+  if (!crops) {
+    const Transform transform = rules_of(call.attributes()).transform;
+    for (int64_t p = 0; p < stretch.length; ++p) {
+      positions[p] = source_position(transform, static_cast<float>(p), input, stretch);
+    }
+    return positions;
+  }
+  const std::vector<float> region = to_vector<float>(call.tensor(kRegion));
+  const float start = region[listed] * (input - 1);
+  const float extent = region[axes.size() + listed] - region[listed];
+  for (int64_t p = 0; p < stretch.length; ++p) {
+    positions[p] = start + (stretch.length > 1
+                                ? static_cast<float>(p) * extent * (input - 1) / static_cast<float>(stretch.length - 1)
+                                : extent * (input - 1) / 2);
+  }
+  return positions;
+}
+
 float nearest(Rounding rounding, float position) {
   switch (rounding) {
     case Rounding::kPreferFloor: return std::ceil(position - 0.5F);
@@ -91,14 +142,12 @@ float nearest(Rounding rounding, float position) {
   }
 }
 
-// Keys's cubic convolution kernel.
-float cubic_weight(float distance, float a) {
-  return distance <= 1 ? ((a + 2) * distance - (a + 3)) * distance * distance + 1
-                       : ((distance - 5) * distance + 8) * distance * a - 4 * a;
-}
-
 Types infer_resize(const Call& call) {
   if (rules_of(call.attributes()).mode != Mode::kNearest && !is_8_bit(call.dtype())) call.expect_float();
+  if (call.node().is("CropAndResize")) {
+    call.expect_float();
+    call.expect_shape(kRegion, {2 * std::ssize(resized_axes(call))});
+  }
   Shape shape;
   for (const Stretch& stretch : stretches_of(call)) shape.push_back(stretch.length);
   return {{call.dtype(), shape}};
@@ -135,47 +184,71 @@ void evaluate_resize(const Call& call, std::span<Tensor> outputs) {
   convert(result.data(), result.dtype(), outputs[0].data(), outputs[0].dtype(), result.size());
 }
 
+void evaluate_crop_and_resize(const Call& call, std::span<Tensor> outputs) {
+  evaluate_resize(call, outputs);
+  const float outside = call.attributes().get("extrapolation_value", 0.F);
+  for (const int64_t axis : resized_axes(call)) {
+    const std::vector<float> positions = source_positions(call, static_cast<int>(axis)).value_or(std::vector<float>{});
+    const int64_t run = dense_strides(outputs[0].shape())[axis];
+    const std::span<float> numbers = outputs[0].values<float>();
+    for (int64_t row = 0; row * run < std::ssize(numbers); ++row) {
+      const float position = positions[row % std::ssize(positions)];
+      if (!(position >= 0 && position <= static_cast<float>(call.shape()[axis] - 1))) {
+        std::fill_n(&numbers[row * run], run, outside);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<ResizeTaps> resize_taps(const Call& call, int axis) {
-  const Stretch stretch = stretches_of(call)[axis];
-  if (stretch.scale == 1 || call.shape()[axis] == 0) return std::nullopt;
+  const std::optional<std::vector<float>> positions = source_positions(call, axis);
+  if (!positions) return std::nullopt;
+  if (positions->empty()) return ResizeTaps{};
   const Rules rules = rules_of(call.attributes());
-  const auto input = static_cast<float>(call.shape()[axis]);
+  const int64_t length = call.shape()[axis];
   const float a = call.attributes().get("cubic_coeff_a", -0.75F);
   const bool exclude_outside = call.attributes().flag("exclude_outside");
-  ResizeTaps taps{rules.mode == Mode::kNearest ? 1 : rules.mode == Mode::kLinear ? 2 : 4, {}, {}};
-  check_memory(stretch.length * taps.count * 8, "a resize");
-  for (int64_t p = 0; p < stretch.length; ++p) {
-    const float position = source_position(rules.transform, static_cast<float>(p), input, stretch);
-    const float first =
-        taps.count == 1 ? nearest(rules.rounding, position) : std::floor(position) - (taps.count == 4 ? 1.F : 0.F);
+  // Antialiasing widens the filter by as much as the axis shrinks.
+  const float narrowing = call.attributes().flag("antialias") ? std::min(stretches_of(call)[axis].scale, 1.F) : 1;
+  const auto support = static_cast<float>(rules.mode);
+  const float reach = std::ceil(support / narrowing);
+  if (reach >= 0x1p24F) fail(ErrorKind::kLimit, "a filter of {} taps is too wide", 2 * reach);
+  ResizeTaps taps{std::max(2 * static_cast<int>(reach), 1), {}, {}};
+  check_memory(positions->size() * taps.count * 8, "a resize");
+  for (const float exact : *positions) {
+    const float position = exact > -0x1p31F ? std::min(exact, 0x1p31F) : -0x1p31F;
+    const float first = taps.count == 1 ? nearest(rules.rounding, position) : std::floor(position) + 1 - reach;
     float total = 0;
     for (int tap = 0; tap < taps.count; ++tap) {
-      const float source = first + static_cast<float>(tap);
-      const float distance = std::abs(source - position);
-      float weight = taps.count == 1 ? 1 : taps.count == 2 ? 1 - distance : cubic_weight(distance, a);
-      if (exclude_outside && taps.count > 1 && (source < 0 || source >= input)) weight = 0;
-      taps.sources.push_back(
-          static_cast<std::int32_t>(std::clamp<int64_t>(static_cast<int64_t>(source), 0, call.shape()[axis] - 1)));
+      const auto source = static_cast<int64_t>(first) + tap;
+      const float distance = std::min(std::abs(static_cast<float>(source) - position) * narrowing, support);
+      float weight = rules.mode == Mode::kCubic ? cubic_weight(distance, a) : 1 - distance;
+      if (exclude_outside && taps.count > 1 && (source < 0 || source >= length)) weight = 0;
+      taps.sources.push_back(static_cast<std::int32_t>(std::clamp<int64_t>(source, 0, length - 1)));
       taps.weights.push_back(weight);
       total += weight;
     }
-    for (int tap = 1; tap <= taps.count && exclude_outside; ++tap) taps.weights.end()[-tap] /= total;
+    for (int tap = 1; tap <= taps.count && (exclude_outside || narrowing < 1); ++tap) taps.weights.end()[-tap] /= total;
   }
   return taps;
 }
 
 void define_resize(OperatorTable& table) {
-  // The region of interest and the extrapolation value matter only to tf_crop_and_resize, which is refused.
-  table.push_back(
-      {.name = "Resize",
-       .max_inputs = 4,
-       .parameters = {1, kScales, kSizes},
-       .attributes = {"antialias", "axes", "coordinate_transformation_mode", "cubic_coeff_a", "exclude_outside",
-                      "extrapolation_value", "keep_aspect_ratio_policy", "mode", "nearest_mode"},
-       .infer = infer_resize,
-       .evaluate = evaluate_resize});
+  Operator resize = {
+      .name = "Resize",
+      .max_inputs = 4,
+      .parameters = {kRegion, kScales, kSizes},
+      .attributes = {"antialias", "axes", "coordinate_transformation_mode", "cubic_coeff_a", "exclude_outside",
+                     "extrapolation_value", "keep_aspect_ratio_policy", "mode", "nearest_mode"},
+      .infer = infer_resize,
+      .evaluate = evaluate_resize};
+  table.push_back(resize);
+  // ONNX's Resize in the mode tf_crop_and_resize, the only one that uses the region and the extrapolation value.
+  resize.name = "CropAndResize";
+  resize.evaluate = evaluate_crop_and_resize;
+  table.push_back(resize);
 }
 
 }  // namespace tercel::ir

@@ -1,4 +1,6 @@
 // Operators that change only a shape, read one, or make a tensor from one.
+#include <random>
+
 #include "graph/inference.h"
 #include "graph/operators/families.h"
 
@@ -50,10 +52,9 @@ Types infer_flatten(const Call& call) {
 }
 
 Types infer_squeeze(const Call& call) {
+  if (!call.knows_ints(1)) return {{call.dtype(), Shape(std::max(call.rank() - rank_of(call.ints(1)), 0), kFreeAxis)}};
   const Ints axes = call.axes(1, call.rank());
-  if (axes.empty() && !is_static(call.shape())) {
-    unsupported("with no axes given, the result depends on the free axes of {}", describe(call.shape()));
-  }
+  // With no axes given, a free axis is taken to stay.
   Shape shape;
   for (int axis = 0; axis < call.rank(); ++axis) {
     const int64_t length = call.shape()[axis];
@@ -63,10 +64,12 @@ Types infer_squeeze(const Call& call) {
       shape.push_back(length);
     }
   }
+  expect_rank_as_assumed(call, 0, shape);
   return {{call.dtype(), shape}};
 }
 
 Types infer_unsqueeze(const Call& call) {
+  if (!call.knows_ints(1)) return {{call.dtype(), Shape(call.rank() + call.ints(1).size(), kFreeAxis)}};
   Ints axes = call.axes(1, call.rank() + rank_of(call.ints(1)));
   std::ranges::sort(axes);
   Shape shape = call.shape();
@@ -113,11 +116,24 @@ Types infer_range(const Call& call) {
 }
 
 void evaluate_range(const Call& call, std::span<Tensor> outputs) {
-  std::vector<double> numbers(outputs[0].size());
-  const double start = to_vector<double>(call.tensor(0))[0];
-  const double step = to_vector<double>(call.tensor(2))[0];
-  for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = start + static_cast<double>(i) * step;
-  assign(outputs[0], numbers);
+  with_arithmetic_type(is_float(call.dtype()) ? DType::kFloat64 : call.dtype(), [&]<class T>(T) {
+    std::vector<T> numbers(outputs[0].size());
+    const T start = to_vector<T>(call.tensor(0))[0];
+    const T step = to_vector<T>(call.tensor(2))[0];
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      numbers[i] = wrapping_add(start, wrapping_multiply(static_cast<T>(i), step));
+    }
+    assign(outputs[0], numbers);
+  });
+}
+
+// The numbers that NumPy's legacy generator gives for the seed: 53 bits from each two draws.
+void evaluate_random(const Call& call, std::span<Tensor> outputs) {
+  std::mt19937 generator(static_cast<std::uint32_t>(call.attributes().get<int64_t>("seed")));
+  for (double& number : outputs[0].values<double>()) {
+    const auto high = static_cast<double>(generator() >> 5);
+    number = (high * 0x1p26 + static_cast<double>(generator() >> 6)) * 0x1p-53;
+  }
 }
 
 }  // namespace
@@ -136,6 +152,12 @@ void define_shaping(OperatorTable& table) {
        .evaluate = [](const Call& call, std::span<Tensor> outputs) { assign(outputs[0], selected_lengths(call)); }});
   table.push_back(
       {.name = "Range", .min_inputs = 3, .max_inputs = 3, .infer = infer_range, .evaluate = evaluate_range});
+  // Numbers in [0, 1), shaped like the input, and the same on every run.
+  table.push_back({.name = "SeededNoise",
+                   .kind = Kind::kStored,
+                   .attributes = {"seed"},
+                   .infer = [](const Call& call) { return Types{{DType::kFloat64, call.shape()}}; },
+                   .evaluate = evaluate_random});
 }
 
 }  // namespace tercel::ir

@@ -51,21 +51,25 @@ bool is_window_operator(const Node& node) {
 }
 
 Window window_of(const Call& call) {
+  if (!call.has(1)) return window_of(call, call.attributes().get<Ints>("kernel_shape"));
+  call.expect_rank(0, 3);
+  call.expect_rank(1, call.rank(), call.rank());
+  const Shape weights = as_channels_last(call.shape(1), channels_last(call.node()));
+  const Ints kernel(weights.begin() + 1, weights.end() - 1);
+  if (!is_static(kernel)) return window_of(call, call.attributes().get("kernel_shape", kernel));
+  if (element_count(weights) == 0 || call.attributes().get("kernel_shape", kernel) != kernel) {
+    invalid_model("the weights' shape {} is empty, or does not fit 'kernel_shape'", describe(call.shape(1)));
+  }
+  return window_of(call, kernel);
+}
+
+Window window_of(const Call& call, const Ints& kernel) {
   call.expect_rank(0, 3);
   const Node& node = call.node();
   const std::size_t count = call.rank() - 2;
   const Shape input = as_channels_last(call.shape(), channels_last(node));
-  Ints kernel;
-  if (call.has(1)) {
-    call.expect_rank(1, call.rank(), call.rank());
-    const Shape weights = as_channels_last(call.shape(1), channels_last(node));
-    kernel.assign(weights.begin() + 1, weights.end() - 1);
-    if (!is_static(weights)) unsupported("the weights' shape {} must not have a free axis", describe(weights));
-    if (element_count(weights) == 0 || call.attributes().get("kernel_shape", kernel) != kernel) {
-      invalid_model("the weights' shape {} is empty, or does not fit 'kernel_shape'", describe(call.shape(1)));
-    }
-  } else {
-    kernel = setting(call, "kernel_shape", count, 0, 1);
+  if (kernel.size() != count || std::ranges::any_of(kernel, [](int64_t n) { return n < 1 || n > kMaxSetting; })) {
+    invalid_model("a window of {} does not suit the input {}", describe(kernel), describe(call.shape()));
   }
   const auto auto_pad = call.attributes().choice<AutoPad>("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
   const Ints strides = setting(call, "strides", count, 1, 1);

@@ -30,6 +30,8 @@ bool is_window_operator(const Node& node);
 inline bool channels_last(const Node& node) { return node.attributes.flag("channels_last"); }
 
 Window window_of(const Call& call);
+// For an operator whose second input, if it has one, is not weights.
+Window window_of(const Call& call, const Ints& kernel);
 // One field of each axis.
 Ints each(const Window& window, int64_t WindowAxis::* field);
 // The output's shape, in the node's layout.
