@@ -1,11 +1,11 @@
-// Label files.
+#include "base/labels.h"
+
 #include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <optional>
 
-#include "base/file.h"
-#include "base/log.h"
-#include "tercel/tasks.h"
+#include "base/error.h"
 
 namespace tercel {
 namespace {
@@ -59,6 +59,8 @@ std::vector<std::string> in_numbered_order(const std::vector<NumberedLabel>& ent
   return labels;
 }
 
+}  // namespace
+
 std::vector<std::string> parse_labels(std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
@@ -79,27 +81,6 @@ std::vector<std::string> parse_labels(std::string_view text) {
     return in_numbered_order(entries);
   }
   return {lines.begin(), lines.end()};
-}
-
-bool is_utf8(std::string_view text) {
-  try {
-    return !nlohmann::json(text).dump().empty();
-  } catch (const nlohmann::json::type_error&) {
-    return false;
-  }
-}
-
-}  // namespace
-
-std::vector<std::string> read_labels(const std::filesystem::path& path) {
-  return in_file(path, [&] {
-    const SharedBytes file = read_file(path);
-    std::vector<std::string> labels = parse_labels(file.text());
-    if (!is_utf8(file.text())) {
-      warn(fmt::format("{}: some labels are not UTF-8 and will look wrong; save the file as UTF-8", path.string()));
-    }
-    return labels;
-  });
 }
 
 }  // namespace tercel
