@@ -1,6 +1,7 @@
 #include "image/resampler.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -10,11 +11,23 @@ namespace {
 // All channels of a pixel at once. The lanes past its last one work on its neighbour, and are overwritten.
 constexpr int kPixelLanes = 4;
 using PixelFloats = float __attribute__((vector_size(kPixelLanes * sizeof(float))));
-using PixelInts = std::int32_t __attribute__((vector_size(kPixelLanes * sizeof(std::int32_t))));
 
-void add_weighted_rows(const std::uint8_t* upper, std::int16_t upper_weight, const std::uint8_t* lower,
-                       std::int16_t lower_weight, std::int32_t* __restrict sums, std::size_t count) {
-  for (std::size_t i = 0; i < count; ++i) sums[i] += upper[i] * upper_weight + lower[i] * lower_weight;
+constexpr int kRowsAtOnce = 4;
+
+void add_weighted_rows(std::array<const std::uint8_t*, kRowsAtOnce> rows, std::array<int, kRowsAtOnce> weights,
+                       std::int32_t* __restrict sums, std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i) {
+    std::int32_t sum = 0;
+    // The mask changes nothing, but shows the compiler that 16-bit multiplications will do.
+    for (int row = 0; row < kRowsAtOnce; ++row) sum += rows[row][i] * (weights[row] & 0x7FFF);
+    sums[i] += sum;
+  }
+}
+
+void round_to_bytes(const float* sums, std::uint8_t* __restrict bytes, std::size_t count) {
+  constexpr float kUnit = 1.0F / (Filter::kOne * Filter::kOne);
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): no sum is negative
+  for (std::size_t i = 0; i < count; ++i) bytes[i] = static_cast<std::uint8_t>(sums[i] * kUnit + 0.5F);
 }
 
 }  // namespace
@@ -46,41 +59,43 @@ Filter::Filter(const AxisMapping& mapping, int source_length) : first(mapping.co
 Resampler::Resampler(const Image& image, const AxisMapping& x, const AxisMapping& y)
     : columns_(x, image.width()),
       rows_(y, image.height()),
-      upper_(image, columns_.first.front(), columns_.first.back() + columns_.taps),
-      lower_(upper_),
+      readers_(kRowsAtOnce, RowReader(image, columns_.first.front(), columns_.first.back() + columns_.taps)),
       column_weights_(columns_.weights.begin(), columns_.weights.end()),
-      sums_(upper_.row_bytes()),
+      sums_(readers_[0].row_bytes()),
       summed_row_(sums_.size() + kPixelLanes),
-      result_(columns_.first.size() * layout_of(format()).channels + kPixelLanes) {}
+      unrounded_(columns_.first.size() * layout_of(format()).channels + kPixelLanes),
+      result_(unrounded_.size() - kPixelLanes) {}
 
 const std::uint8_t* Resampler::row(int y) {
-  const bool copies = rows_.taps == 1 && columns_.taps == 1 && upper_.row_bytes() + kPixelLanes == result_.size();
-  if (copies) return upper_.read(rows_.first[y]);
+  const bool copies = rows_.taps == 1 && columns_.taps == 1 && sums_.size() == result_.size();
+  if (copies) return readers_[0].read(rows_.first[y]);
   sum_rows(y);
   sum_columns();
+  round_to_bytes(unrounded_.data(), result_.data(), result_.size());
   return result_.data();
 }
 
 void Resampler::sum_rows(int y) {
-  const std::int16_t* weights = &rows_.weights[static_cast<std::size_t>(y) * rows_.taps];
   std::ranges::fill(sums_, 0);
-  for (int tap = 0; tap < rows_.taps; tap += 2) {
-    const std::uint8_t* upper = upper_.read(rows_.first[y] + tap);
-    const bool paired = tap + 1 < rows_.taps;
-    add_weighted_rows(upper, weights[tap], paired ? lower_.read(rows_.first[y] + tap + 1) : upper,
-                      paired ? weights[tap + 1] : std::int16_t{0}, sums_.data(), sums_.size());
+  for (int tap = 0; tap < rows_.taps;) {
+    std::array<const std::uint8_t*, kRowsAtOnce> rows{};
+    std::array<int, kRowsAtOnce> weights{};
+    for (int i = 0; i < kRowsAtOnce; ++i, ++tap) {
+      rows[i] = tap < rows_.taps ? readers_[i].read(rows_.first[y] + tap) : rows[0];
+      weights[i] = tap < rows_.taps ? rows_.weights[static_cast<std::size_t>(y) * rows_.taps + tap] : 0;
+    }
+    add_weighted_rows(rows, weights, sums_.data(), sums_.size());
   }
   std::ranges::transform(sums_, summed_row_.begin(), [](std::int32_t sum) { return static_cast<float>(sum); });
 }
 
 void Resampler::sum_columns() {
-  constexpr float kUnit = 1.0F / (Filter::kOne * Filter::kOne);
   const std::ptrdiff_t channels = layout_of(format()).channels;
   const int taps = columns_.taps;
   const int left = columns_.first.front();
   const float* row = summed_row_.data();
   const float* weights = column_weights_.data();
-  std::uint8_t* target = result_.data();
+  float* target = unrounded_.data();
   for (const int first : columns_.first) {
     const float* source = row + (first - left) * channels;
     PixelFloats sum{};
@@ -89,8 +104,7 @@ void Resampler::sum_columns() {
       std::memcpy(&pixel, source, sizeof pixel);
       sum += pixel * *weights++;
     }
-    const auto rounded = __builtin_convertvector(sum * kUnit + 0.5F, PixelInts);
-    for (int lane = 0; lane < kPixelLanes; ++lane) target[lane] = static_cast<std::uint8_t>(rounded[lane]);
+    std::memcpy(target, &sum, sizeof sum);
     target += channels;
   }
 }

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "image/pixels.h"
@@ -36,7 +35,7 @@ class Resampler {
  public:
   Resampler(const Image& image, const AxisMapping& x, const AxisMapping& y);
 
-  PixelFormat format() const { return upper_.format(); }
+  PixelFormat format() const { return readers_[0].format(); }
   // A row of the result, as packed pixels. It is good until the next call.
   const std::uint8_t* row(int y);
 
@@ -46,11 +45,11 @@ class Resampler {
 
   Filter columns_;
   Filter rows_;
-  RowReader upper_;
-  RowReader lower_;
+  std::vector<RowReader> readers_;  // one for each of the rows that are summed at once
   std::vector<float> column_weights_;
   std::vector<std::int32_t> sums_;
   std::vector<float> summed_row_;
+  std::vector<float> unrounded_;
   std::vector<std::uint8_t> result_;
 };
 
