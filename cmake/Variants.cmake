@@ -38,4 +38,5 @@ foreach(variant IN LISTS TERCEL_VARIANTS)
   target_link_libraries(tercel_objects PUBLIC tercel_${variant})
   string(APPEND variant_list "TERCEL_EACH(${variant})")
 endforeach()
-set_property(SOURCE src/backends/cpu/kernels/table.cc PROPERTY COMPILE_DEFINITIONS "TERCEL_VARIANTS=${variant_list}")
+set_property(SOURCE src/backends/cpu/kernels/table.cc src/simd/isa.cc
+             PROPERTY COMPILE_DEFINITIONS "TERCEL_VARIANTS=${variant_list}")

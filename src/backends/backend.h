@@ -37,6 +37,12 @@ class Plan {
   virtual void run(std::span<const void* const> inputs, std::span<void* const> outputs,
                    const JobOptions& options) const = 0;
 
+  // Runs once, and returns the seconds that each of `info().steps` took. Empty where the device cannot tell.
+  virtual std::vector<double> time_steps(std::span<const void* const> /*inputs*/, std::span<void* const> /*outputs*/,
+                                         const JobOptions& /*options*/) const {
+    return {};
+  }
+
   virtual PlanInfo info() const = 0;
 };
 

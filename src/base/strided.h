@@ -64,6 +64,8 @@ struct BasicBlock {
   Byte* data = nullptr;
   std::ptrdiff_t row_stride = 0;
   std::ptrdiff_t column_stride = 0;
+
+  operator BasicBlock<const Byte>() const { return {data, row_stride, column_stride}; }  // NOLINT(*-explicit-*)
 };
 using Block = BasicBlock<std::byte>;
 using ConstBlock = BasicBlock<const std::byte>;

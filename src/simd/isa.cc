@@ -71,9 +71,12 @@ Isa isa_named(std::string_view name) {
 }
 
 std::vector<Isa> usable_isas() {
+#define TERCEL_EACH(variant) std::string_view(#variant),
+  static constexpr std::array kBuilt = {TERCEL_VARIANTS};
+#undef TERCEL_EACH
   std::vector<Isa> isas;
   for (const Variant& variant : variants()) {
-    if (variant.usable) isas.push_back(variant.isa);
+    if (variant.usable && std::ranges::count(kBuilt, name_of(variant.isa)) > 0) isas.push_back(variant.isa);
   }
   return isas;
 }
@@ -85,6 +88,7 @@ Isa chosen_isa() {
       const Isa cap = in_context([] { return "TERCEL_ISA"; }, [&] { return isa_named(name); });
       std::erase_if(isas, [&](Isa isa) { return isa > cap; });
     }
+    if (isas.empty()) unsupported("this build has no kernels for this CPU; build it with the default TERCEL_VARIANTS");
     return isas.back();
   }();
   return kChosen;

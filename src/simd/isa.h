@@ -14,7 +14,7 @@ std::string_view name_of(Isa isa);
 // Refuses a name that is no variant of this architecture.
 Isa isa_named(std::string_view name);
 
-// Those that this CPU can run, worst first.
+// Those that were built and that this CPU can run, worst first.
 std::vector<Isa> usable_isas();
 
 // The best of them that TERCEL_ISA allows.

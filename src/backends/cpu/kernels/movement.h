@@ -7,11 +7,28 @@
 namespace tercel::TERCEL_VARIANT {
 namespace {
 
-void widen(const byte* activations, byte* pairs, ptrdiff_t count) {
-  const hn::Rebind<Activation, decltype(kShorts)> half;
-  for (ptrdiff_t i = 0; i < count; i += 2 * kLanes) {
-    store(as_bits(hn::PromoteTo(kShorts, hn::LoadU(half, reinterpret_cast<const Activation*>(activations + i)))),
-          pairs + 2 * i);
+// Calls `body(start)` for pieces of `size` that cover `count`, which is no less. The last overlaps the one before.
+template <class Body>
+TERCEL_INLINE void cover(ptrdiff_t count, ptrdiff_t size, const Body& body) {
+  for (ptrdiff_t start = 0; start < count; start += size) body(HWY_MIN(start, count - size));
+}
+
+void widen(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns) {
+  const auto in_pieces = [&](auto tag) TERCEL_LAMBDA {
+    for (ptrdiff_t row = 0; row < rows; ++row, source.data += source.row_stride, target.data += target.row_stride) {
+      cover(columns, hn::Lanes(tag), [&](ptrdiff_t i) TERCEL_LAMBDA {
+        const auto bytes =
+            hn::LoadU(hn::Rebind<Activation, decltype(tag)>(), reinterpret_cast<const Activation*>(source.data) + i);
+        hn::StoreU(hn::PromoteTo(tag, bytes), tag, reinterpret_cast<std::int16_t*>(target.data) + i);
+      });
+    }
+  };
+  if (columns >= 2 * kLanes) {
+    in_pieces(kShorts);
+  } else if (columns >= 8) {
+    in_pieces(hn::CappedTag<std::int16_t, 8>());
+  } else {
+    in_pieces(hn::CappedTag<std::int16_t, 1>());
   }
 }
 
@@ -37,22 +54,20 @@ void interleave(const byte* activations, ptrdiff_t row_stride, byte* lanes, ptrd
   }
 }
 
-void copy_rows(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t bytes) {
-  for (ptrdiff_t row = 0; row < rows; ++row, source.data += source.row_stride, target.data += target.row_stride) {
-    if (bytes < kVectorBytes) {
-      copy_few(source.data, target.data, bytes);
-    } else if (bytes <= 2 * kVectorBytes) {
-      copy_few<kVectorBytes>(source.data, target.data, bytes);
-    } else {
-      std::memcpy(target.data, source.data, bytes);
-    }
+TERCEL_INLINE void copy_row(const byte* source, byte* target, ptrdiff_t bytes) {
+  if (bytes <= 2 * kVectorBytes) {
+    copy_few<kVectorBytes>(source, target, bytes);
+  } else if (bytes <= 16 * kVectorBytes) {
+    cover(bytes, 2 * kVectorBytes,
+          [&](ptrdiff_t i) TERCEL_LAMBDA { std::memcpy(target + i, source + i, 2 * kVectorBytes); });
+  } else {
+    std::memcpy(target, source, bytes);
   }
 }
 
-// Calls `body(start)` for pieces of `size` that cover `count`, which is no less. The last overlaps the one before.
-template <class Body>
-TERCEL_INLINE void cover(ptrdiff_t count, ptrdiff_t size, const Body& body) {
-  for (ptrdiff_t start = 0; start < count; start += size) body(HWY_MIN(start, count - size));
+void copy_rows(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t bytes) {
+  for (ptrdiff_t row = 0; row < rows; ++row)
+    copy_row(source.data + row * source.row_stride, target.data + row * target.row_stride, bytes);
 }
 
 // Between kWays planes of `count` elements, and one run in which they take turns.
@@ -163,6 +178,34 @@ void mix(const byte* const* sources, const float* weights, int taps, byte* targe
     for (int tap = 2; tap < taps; ++tap) sum += term(tap);
     access.put(as_bits(sum), target + offset);
   });
+}
+
+template <int kTaps>
+void blend(ConstBlock source, const std::int32_t* sources, const float* weights, Block target, ptrdiff_t rows,
+           ptrdiff_t bytes) {
+  for (ptrdiff_t row = 0; row < rows; ++row, sources += kTaps, weights += kTaps, target.data += target.row_stride) {
+    const byte* lines[kTaps];
+    Floats factors[kTaps];
+    TERCEL_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
+      lines[tap] = source.data + sources[tap] * source.row_stride;
+      factors[tap] = hn::Set(kFloats, weights[tap]);
+    }
+    ptrdiff_t offset = 0;
+    do {
+      Floats sum = as_floats(load(lines[0] + offset)) * factors[0];
+      TERCEL_UNROLL for (int tap = 1; tap < kTaps; ++tap) sum += as_floats(load(lines[tap] + offset)) * factors[tap];
+      store(as_bits(sum), target.data + offset);
+    } while ((offset += kVectorBytes) < bytes);
+  }
+}
+
+void resample(ConstBlock source, const std::int32_t* sources, const float* weights, int taps, Block target,
+              ptrdiff_t rows, ptrdiff_t bytes) {
+  if (taps == 2) blend<2>(source, sources, weights, target, rows, bytes);
+  if (taps == 4) blend<4>(source, sources, weights, target, rows, bytes);
+  for (ptrdiff_t row = 0; row < rows && taps == 1; ++row) {
+    copy_row(source.data + sources[row] * source.row_stride, target.data + row * target.row_stride, bytes);
+  }
 }
 
 }  // namespace

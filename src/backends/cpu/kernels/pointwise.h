@@ -140,6 +140,18 @@ void dequantize(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, pt
                     });
 }
 
+void clamp_bytes(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff_t columns,
+                 const PointwiseParameters& parameters) {
+  const ByteScale before = parameters.a;
+  const ByteScale after = parameters.output;
+  const int lowest = parameters.lowest;
+  const int highest = parameters.highest;
+  for_each_place<1>(
+      a, {}, output, rows, columns, [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
+        access.put(flipped(clamp_activations(flipped(access.get(source), before), lowest, highest), after), target);
+      });
+}
+
 // A byte shuffle looks up 16 entries, and gives zero for an index with its top bit set. Stepping the index down by 16
 // brings each row of the table into range in turn; the rows before it still answer, so rows are stored as differences.
 void look_up(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff_t columns,

@@ -47,7 +47,8 @@ TERCEL_INLINE void pool_windows(const cpu::PoolArguments& arguments, ptrdiff_t f
       }
     }
     TERCEL_UNROLL for (int w = 0; w < kWindows; ++w) {
-      access.put(Rule::finish(results[w], arguments.factor), arguments.output + (first + w) * arguments.bytes + offset);
+      access.put(Rule::finish(results[w], arguments.factor),
+                 arguments.output + (first + w) * arguments.output_stride + offset);
     }
   });
 }

@@ -70,7 +70,7 @@ struct WinogradKernel {
                           ptrdiff_t point_stride) = nullptr;
   // Output pixel (y, x) goes to output.data + y * row_stride + x * column_stride, if y < rows and x < columns.
   void (*transform_output)(const byte* points, ptrdiff_t point_stride, ptrdiff_t channels, Block output, int rows,
-                           int columns, const byte* addend, const Finish& finish) = nullptr;
+                           int columns, const float* bias, const byte* addend, const Finish& finish) = nullptr;
 };
 
 // real = (stored - zero_point) * scale, where `stored` is the byte, xor `flip`, read as an activation.
@@ -105,6 +105,7 @@ struct PoolArguments {
   ptrdiff_t window_stride = 0;
   ptrdiff_t bytes = 0;  // in a pixel
   byte* output = nullptr;
+  ptrdiff_t output_stride = 0;
   float factor = 1;  // for an average
 };
 
@@ -133,14 +134,20 @@ struct Kernels {
   std::array<MultiplyKernel, 3> dense;  // by Arithmetic
   std::array<MultiplyKernel, 3> depthwise;
   std::array<WinogradKernel, 2> winograd;
-  // Both round `count` up to whole vectors, in reading and in writing.
-  void (*widen)(const byte* activations, byte* pairs, ptrdiff_t count) = nullptr;
+  // From activations to int16.
+  void (*widen)(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns) = nullptr;
   // Lane i of the target gets element i of each of 2 (widened) or 4 rows, as the depthwise kernel's arithmetic needs.
+  // It rounds `count` up to whole vectors, in reading and in writing.
   void (*interleave)(const byte* activations, ptrdiff_t row_stride, byte* lanes, ptrdiff_t count) = nullptr;
 
   void (*copy)(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns, std::size_t element_size) = nullptr;
   // target = the sum of weights[t] * sources[t], over rows of `count` floats.
   void (*mix)(const byte* const* sources, const float* weights, int taps, byte* target, ptrdiff_t count) = nullptr;
+
+  // Row i of the target is the source's row sources[i], or with more taps a weighted sum of rows of floats. Sums round
+  // `bytes` up to whole vectors, in reading and in writing.
+  void (*resample)(ConstBlock source, const std::int32_t* sources, const float* weights, int taps, Block target,
+                   ptrdiff_t rows, ptrdiff_t bytes) = nullptr;
 
   KernelFor<PointwiseKernel, Unary> unary{};
   KernelFor<PointwiseKernel, Binary> binary{};
@@ -148,6 +155,7 @@ struct Kernels {
   PointwiseKernel quantize = nullptr;
   PointwiseKernel dequantize = nullptr;
   PointwiseKernel look_up = nullptr;
+  PointwiseKernel clamp_bytes = nullptr;  // between the flips of `a` and `output`
 
   void (*max_pool)(const PoolArguments&) = nullptr;
   void (*max_pool_activations)(const PoolArguments&) = nullptr;

@@ -3,7 +3,7 @@
 // A patch of input becomes B' d B, each of its points is multiplied by its own matrix of weights, and A' m A is the
 // tile of output. F(2) interpolates at 0, 1, -1 and infinity. F(4) uses 0, +-p, +-q and infinity with p = 1/sqrt(2) and
 // q = sqrt(2), whose powers stay nearer to 1, and so lose fewer bits, than those of the usual 1 and 2.
-// The transform of the weights, in steps/winograd.cc, has to match.
+// The transform of the weights, in weights/winograd.cc, has to match.
 #pragma once
 
 #include "backends/cpu/kernels/table.h"
@@ -81,7 +81,7 @@ void winograd_input(const byte* const* pixels, ptrdiff_t channels, byte* points,
 
 template <int kSize>
 void winograd_output(const byte* points, ptrdiff_t point_stride, ptrdiff_t channels, Block output, int rows,
-                     int columns, const byte* addend, const cpu::Finish& finish) {
+                     int columns, const float* bias, const byte* addend, const cpu::Finish& finish) {
   constexpr int kSide = kSize + 2;
   const Floats low = hn::Set(kFloats, finish.low);
   const Floats high = hn::Set(kFloats, finish.high);
@@ -94,12 +94,14 @@ void winograd_output(const byte* points, ptrdiff_t point_stride, ptrdiff_t chann
       interpolate_line<kSize>(column);
       TERCEL_UNROLL for (int y = 0; y < kSize; ++y) lines[y][x] = column[y];
     }
+    const Floats start = hn::LoadU(kFloats, bias + offset / 4);
     for (int y = 0; y < rows; ++y) {
       interpolate_line<kSize>(lines[y]);
       TERCEL_UNROLL for (int x = 0; x < kSize; ++x) {
         if (x >= columns) break;
         const ptrdiff_t place = y * output.row_stride + x * output.column_stride + offset;
-        const Floats result = addend == nullptr ? lines[y][x] : lines[y][x] + as_floats(access.get(addend + place));
+        Floats result = lines[y][x] + start;
+        if (addend != nullptr) result += as_floats(access.get(addend + place));
         access.put(as_bits(VectorMath::clip(result, low, high)), output.data + place);
       }
     }

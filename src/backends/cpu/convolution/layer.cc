@@ -1,0 +1,75 @@
+#include "backends/cpu/convolution/layer.h"
+
+namespace tercel::cpu {
+
+bool Layer::is_pointwise() const {
+  const auto is_plain = [](const ir::WindowAxis& axis) {
+    return axis.kernel == 1 && axis.pad_before == 0 && axis.input == axis.output &&
+           (axis.stride == 1 || axis.input == 1);
+  };
+  return is_plain(y) && is_plain(x);
+}
+
+double Layer::cycles_per_pixel(const Kernels& kernels) const {
+  const int64_t per_lane = elements_per_lane(arithmetic);
+  const bool depthwise = filter.is_depthwise();
+  const int64_t sharing = depthwise ? 1 : std::max<int64_t>(kernels.lanes / (filter.outputs() / filter.groups), 1);
+  const int64_t products =
+      depthwise
+          ? round_up(filter.rows(), per_lane) * filter.columns()
+          : filter.rows() * round_up(filter.columns() * filter.depth() * std::min(sharing, filter.groups), per_lane);
+  const double finishing = (arithmetic == Arithmetic::kFloat ? 1.5 : depthwise ? 4.0 : 2.5) / kernels.lanes;
+  return static_cast<double>(round_up<int64_t>(filter.outputs(), kernels.lanes)) *
+         (static_cast<double>(products) / kernels.multiply(arithmetic, depthwise).macs_per_cycle + finishing);
+}
+
+std::optional<Layer> layer_of(const Planner& planner, const ir::Node& node) {
+  if (!node.is("Conv") || !ir::channels_last(node)) return std::nullopt;
+  const ir::Call call = planner.call(node);
+  const ir::Value& weights = call.value(1);
+  const ir::Value& output = call.output();
+  // Taps count in 32 bits.
+  constexpr int64_t kMostBytes = int64_t{1} << 29;
+  if (call.rank() != 4 || !weights.constant || (call.has(2) && !call.value(2).constant) ||
+      element_count(weights.shape, 1, 4) * 4 > kMostBytes)
+    return std::nullopt;
+
+  const ir::Window window = ir::window_of(call);
+  Layer layer{node.inputs[0],
+              call.shape()[0],
+              window[0],
+              window[1],
+              {*weights.constant, node.attributes.integer("group", 1), window[1].dilation > 1}};
+  Filter& filter = layer.filter;
+  if (call.value(0).dtype == DType::kFloat32 && weights.dtype == DType::kFloat32 && output.dtype == DType::kFloat32) {
+    filter.bias = ir::real_bias(call, filter.outputs());
+  } else {
+    if (!ir::is_8_bit_activation(call.value(0)) || !is_8_bit(weights.dtype) ||
+        (output.dtype != DType::kFloat32 && !ir::is_8_bit_activation(output)))
+      return std::nullopt;
+    std::optional<ir::IntegerProduct> product = ir::integer_product(call, 0, filter.outputs());
+    if (!product) return std::nullopt;
+    filter.quantization = weights.quantization;
+    filter.product = std::move(*product);
+    filter.input_zero_point = call.value(0).quantization.value().zero_point[0];
+    if (!sums_fit(filter)) return std::nullopt;
+    if (output.quantization) {
+      const IntegerRange range = range_of(output.dtype);
+      layer.finish = {.kind = Finish::Kind::kActivations,
+                      .zero_point = output.quantization->zero_point[0],
+                      .lowest = static_cast<int>(range.lowest),
+                      .highest = static_cast<int>(range.highest)};
+    }
+  }
+  layer.arithmetic = choose_arithmetic(planner.kernels(), filter);
+  layer.followers = followers_of(planner, node.output(), Follow::kInPlace);
+  layer.followers.nodes.insert(layer.followers.nodes.begin(), &node);
+  return layer;
+}
+
+ptrdiff_t pitch_of(Planner& planner, ir::ValueId id) {
+  const ir::Value& value = planner.graph()[id];
+  return value.rank() < 2 ? static_cast<ptrdiff_t>(value.size_bytes()) : planner.place(id).pitch();
+}
+
+}  // namespace tercel::cpu

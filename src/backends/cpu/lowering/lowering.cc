@@ -1,0 +1,12 @@
+#include "backends/cpu/lowering/lowering.h"
+
+namespace tercel::cpu {
+
+void lower(ir::Graph& graph, const Kernels& kernels) {
+  ir::Rewriter::run(graph, {simplify_convolution});
+  unify_signedness(graph, kernels.activation);
+  ir::Rewriter::run(graph, {work_on_real_numbers});
+  tabulate(graph);
+}
+
+}  // namespace tercel::cpu

@@ -1,0 +1,31 @@
+// Rewrites a graph in terms of what the kernels can do. No result changes by a bit, but for the order of float sums.
+#pragma once
+
+#include "backends/cpu/kernels/table.h"
+#include "passes/rewriter.h"
+
+namespace tercel::cpu {
+
+void lower(ir::Graph& graph, const Kernels& kernels);
+
+// The parts of it, in order.
+
+// convolutions.cc: ConvTranspose, and depthwise convolutions with several outputs for each input, become plain ones.
+bool simplify_convolution(ir::Rewriter& rewriter, const ir::Node& node);
+
+// signedness.cc: 8-bit activations get the type that the dot product takes.
+void unify_signedness(ir::Graph& graph, DType activation);
+
+// real_numbers.cc: operators that have no kernel for quantized values get a Dequantize before and a Quantize behind.
+bool work_on_real_numbers(ir::Rewriter& rewriter, const ir::Node& node);
+
+// tables.cc: whatever is an elementwise function from one byte to another becomes a table.
+void tabulate(ir::Graph& graph);
+
+using ByteTable = std::array<std::uint8_t, 256>;
+// A node that looks each byte of `input` up in `table`.
+ir::Node look_up_node(std::string name, ir::ValueId input, ir::ValueId output, const ByteTable& table);
+// Empty for any other node.
+std::optional<ByteTable> table_of(const ir::Node& node);
+
+}  // namespace tercel::cpu

@@ -1,0 +1,56 @@
+// The reference reads real numbers, computes in float and rounds the result. This spells those three out.
+#include "backends/cpu/lowering/lowering.h"
+#include "graph/quantization.h"
+
+namespace tercel::cpu {
+namespace {
+
+bool picks_nearest(const ir::Call& call) {
+  return call.node().is("Resize") && call.attributes().get<std::string>("mode", "nearest") == "nearest";
+}
+
+// A float constant or a float value that holds what `id` stands for.
+ir::ValueId dequantized(ir::Graph& graph, ir::ValueId id) {
+  if (id == ir::kAbsent || !graph[id].quantization) return id;
+  const std::optional<Tensor>& constant = graph[id].constant;
+  return constant ? graph.add_constant(ir::real_numbers(*constant, graph[id])) : graph.add("Dequantize", {id});
+}
+
+}  // namespace
+
+bool work_on_real_numbers(ir::Rewriter& rewriter, const ir::Node& node) {
+  ir::Graph& graph = rewriter.graph();
+  const ir::Call call = rewriter.call(node);
+  const auto quantized = [&](ir::ValueId id) { return id != ir::kAbsent && graph[id].quantization; };
+  const auto in_bytes = [&](ir::ValueId id) { return ir::is_8_bit_activation(graph[id]); };
+  const bool computes = node.op->kind == ir::Kind::kGeneral || node.op->kind == ir::Kind::kElementwise;
+  if (!computes || (std::ranges::none_of(node.inputs, quantized) && std::ranges::none_of(node.outputs, quantized)))
+    return false;
+  if (node.is("Dequantize") ||
+      (node.is("Quantize") && (!quantized(node.inputs[0]) || (in_bytes(node.inputs[0]) && in_bytes(node.output()))))) {
+    return false;
+  }
+  if (node.op->binary && std::ranges::all_of(node.inputs, in_bytes) && in_bytes(node.output())) return false;
+  if (picks_nearest(call) && in_bytes(node.inputs[0]) && in_bytes(node.output())) {
+    if (ir::stored_alike(call)) return false;
+    ir::ValueIds inputs = node.inputs;
+    inputs[0] = graph.add("Quantize", {inputs[0]}, {}, graph.add_value_like(node.output()));
+    return rewriter.replace_all(node, rewriter.add_copy(node, inputs));
+  }
+
+  // Reductions read bytes themselves, and rounding changes no number's rank.
+  const bool reads_bytes =
+      (node.type().starts_with("Reduce") || node.is("ArgMax") || node.is("ArgMin")) && in_bytes(node.inputs[0]);
+  if (reads_bytes && !quantized(node.output())) return false;
+  ir::ValueIds inputs = node.inputs;
+  for (std::size_t i = reads_bytes ? 1 : 0; i < inputs.size(); ++i) inputs[i] = dequantized(graph, inputs[i]);
+  if (node.is("Quantize")) return rewriter.replace_all(node, rewriter.add_copy(node, inputs));
+  ir::ValueIds outputs = rewriter.add_copy(node, inputs, graph.add_value({}));
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (quantized(node.outputs[i]))
+      outputs[i] = graph.add("Quantize", {outputs[i]}, {}, graph.add_value_like(node.outputs[i]));
+  }
+  return rewriter.replace_all(node, outputs);
+}
+
+}  // namespace tercel::cpu

@@ -1,0 +1,97 @@
+#include "backends/cpu/planner.h"
+
+#include "graph/quantization.h"
+
+namespace tercel::cpu {
+
+Planner::Planner(const Machine& machine, const ir::Graph& graph, WeightCache& weights)
+    : machine_(machine),
+      graph_(graph),
+      weights_(weights),
+      readers_(find_readers(graph)),
+      placement_(place_values(graph, readers_)) {
+  for (const ir::Port& port : graph.outputs) outputs_.insert(port.value);
+  for (const ir::Node& node : graph.nodes) {
+    positions_.emplace(&node, positions_.size());
+    for (const ir::ValueId output : node.outputs) check_memory(graph[output].size_bytes(), describe(node));
+  }
+}
+
+const ir::Node* Planner::sole_reader(ir::ValueId id) const {
+  return readers_[id].size() == 1 && !outputs_.contains(id) && !is_claimed(*readers_[id][0]) ? readers_[id][0]
+                                                                                             : nullptr;
+}
+
+const Operand& Planner::place(ir::ValueId id) {
+  if (placement_.operands[id].buffer < 0) placement_.operands[id] = add_constant(graph_[id].constant.value());
+  return placement_.operands[id];
+}
+
+Operand Planner::use(const Operand& operand, int64_t bytes) {
+  next_.buffers.push_back(operand.buffer);
+  next_.info.bytes += bytes;
+  return operand;
+}
+
+Operand Planner::use(ir::ValueId id) { return use(place(id), graph_[id].size_bytes()); }
+
+Operand Planner::use_output_port(std::size_t index) {
+  return dense_operand(static_cast<int>(graph_.inputs.size() + index), graph_[graph_.outputs[index].value]);
+}
+
+Operand Planner::add_temporary(const ir::Value& like) {
+  placement_.buffers.push_back({Buffer::Kind::kArena, like.size_bytes()});
+  return dense_operand(static_cast<int>(placement_.buffers.size() - 1), like);
+}
+
+Operand Planner::add_constant(const Tensor& tensor) {
+  const ir::Value like{.dtype = tensor.dtype(), .shape = tensor.shape()};
+  Operand operand = add_temporary(like);
+  placement_.buffers.back().kind = Buffer::Kind::kConstant;
+  placement_.buffers.back().constant = copy_of(tensor);  // which lets go of the file that it lies in
+  weight_bytes_ += like.size_bytes();
+  return operand;
+}
+
+std::shared_ptr<const PackedWeights> Planner::use_weights(const WeightKey& key,
+                                                          const std::function<PackedWeights()>& pack) {
+  std::shared_ptr<const PackedWeights> packed = weights_.find_or_pack(key, pack);
+  weight_bytes_ += packed->bytes;
+  next_.info.bytes += packed->bytes;
+  next_.info.integer |= packed->arithmetic != Arithmetic::kFloat;
+  return packed;
+}
+
+void Planner::add(std::unique_ptr<Step> step, std::string kernel, const Nodes& nodes) {
+  Entry entry = std::exchange(next_, {});
+  entry.position = nodes.empty() ? positions_.size() : 0;
+  for (const ir::Node* node : nodes) {
+    entry.position = std::max(entry.position, positions_.at(node));
+    if (claimed_.insert(node).second && node->op->macs) entry.info.macs += node->op->macs(call(*node));
+  }
+  entry.info.kernel = std::move(kernel);
+  entry.info.name = nodes.empty() ? "" : nodes.front()->name;
+  entry.info.tiles = step->tiles();
+  entry.step = std::move(step);
+  if (entry.info.tiles > 0) entries_.push_back(std::move(entry));
+}
+
+std::unique_ptr<Plan> Planner::finish() {
+  std::vector<Entry*> order;
+  for (Entry& entry : entries_) order.push_back(&entry);
+  std::ranges::sort(order, {}, [](const Entry* entry) { return std::pair(entry->position, entry); });
+  std::vector<std::unique_ptr<Step>> steps;
+  PlanInfo info{.weight_bytes = weight_bytes_};
+  for (Entry* entry : order) {
+    for (const int index : entry->buffers) {
+      Buffer& buffer = placement_.buffers[index];
+      buffer.last_step = static_cast<int>(steps.size());
+      if (buffer.first_step < 0) buffer.first_step = buffer.last_step;
+    }
+    steps.push_back(std::move(entry->step));
+    info.steps.push_back(std::move(entry->info));
+  }
+  return make_plan(std::move(steps), std::move(placement_.buffers), std::move(info), machine_.threads);
+}
+
+}  // namespace tercel::cpu

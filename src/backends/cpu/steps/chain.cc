@@ -1,0 +1,221 @@
+#include "backends/cpu/steps/chain.h"
+
+#include <cctype>
+
+#include "backends/cpu/lowering/lowering.h"
+#include "graph/quantization.h"
+
+namespace tercel::cpu {
+namespace {
+
+ByteScale byte_scale_of(const Kernels& kernels, const ir::Value& value) {
+  const Quantization& quantization = value.quantization.value();
+  if (value.dtype == kernels.activation) return {quantization.scale[0], quantization.zero_point[0]};
+  return {quantization.scale[0], quantization.zero_point[0] + (value.dtype == DType::kInt8 ? 128 : -128), 0x80};
+}
+
+// Most tables only change the sign or clamp, which a far simpler kernel does.
+Link link_for_table(const Kernels& kernels, const ByteTable& table) {
+  const int first = static_cast<int>(range_of(kernels.activation).lowest);
+  for (const int input_flip : {0, 0x80}) {
+    for (const int output_flip : {0, 0x80}) {
+      const auto entry = [&](int activation) {
+        return ((table[(activation ^ input_flip) & 0xFF] ^ output_flip) - first) % 256 + first;
+      };
+      const int lowest = entry(first);
+      const int highest = entry(first + 255);
+      bool clamps = lowest <= highest;
+      for (int x = first; x < first + 256 && clamps; ++x) clamps = entry(x) == std::clamp(x, lowest, highest);
+      if (clamps)
+        return {.kernel = kernels.clamp_bytes,
+                .parameters = {
+                    .a = {.flip = input_flip}, .output = {.flip = output_flip}, .lowest = lowest, .highest = highest}};
+    }
+  }
+  return {.kernel = kernels.look_up, .parameters = {.table = table}};
+}
+
+Link choose_kernel(const Kernels& kernels, const ir::Call& call) {
+  const ir::Node& node = call.node();
+  if (const std::optional<ByteTable> table = table_of(node)) return link_for_table(kernels, *table);
+  const auto is_real = [](const ir::Value& value) { return value.dtype == DType::kFloat32; };
+  if (node.op->binary) {
+    const auto kind = static_cast<std::size_t>(*node.op->binary);
+    if (is_real(call.value(0)) && is_real(call.value(1)) && is_real(call.output()))
+      return {.kernel = kernels.binary[kind]};
+    if (!ir::is_8_bit_activation(call.value(0)) || !ir::is_8_bit_activation(call.value(1)) ||
+        !ir::is_8_bit_activation(call.output()))
+      return {};
+    const IntegerRange range = range_of(kernels.activation);
+    return {.kernel = kernels.binary_activations[kind],
+            .parameters = {.a = byte_scale_of(kernels, call.value(0)),
+                           .b = byte_scale_of(kernels, call.value(1)),
+                           .output = byte_scale_of(kernels, call.output()),
+                           .lowest = static_cast<int>(range.lowest),
+                           .highest = static_cast<int>(range.highest)}};
+  }
+  if (node.is("Quantize") && is_real(call.value(0)) && ir::is_8_bit_activation(call.output())) {
+    return {.kernel = kernels.quantize,
+            .parameters = {.output = byte_scale_of(kernels, call.output()), .divide = node.attributes.flag("divide")}};
+  }
+  if (node.is("Dequantize") && ir::is_8_bit_activation(call.value(0))) {
+    return {.kernel = kernels.dequantize, .parameters = {.a = byte_scale_of(kernels, call.value(0))}};
+  }
+  if (node.is("Cast") && is_8_bit(call.dtype()) && is_real(call.output())) {
+    return {
+        .kernel = kernels.dequantize,
+        .parameters = {.a = byte_scale_of(kernels, {.dtype = call.dtype(), .quantization = Quantization{{1}, {0}}})}};
+  }
+  if (!node.op->unary || !is_real(call.value(0)) || !is_real(call.output()) || !ir::parameters_known(call)) return {};
+  const UnaryFunction function = node.op->unary(call);
+  return {.kernel = kernels.unary[static_cast<std::size_t>(function.kind)], .parameters = {.function = function}};
+}
+
+bool has_one_stride_for_pixels(const Shape& other, const Shape& shape) {
+  const auto pixels = [](const Shape& some) { return element_count(some, 0, std::max(rank_of(some) - 1, 0)); };
+  return pixels(other) == 1 || pixels(other) == pixels(shape);
+}
+
+// Kernels are much faster on one long row than on many short ones.
+void run_link(const Link& link, ConstBlock a, ConstBlock b, Block output, ptrdiff_t rows, ptrdiff_t columns) {
+  const auto runs_on = [&](const auto& block) { return block.row_stride == columns * block.column_stride; };
+  if (runs_on(a) && runs_on(b) && runs_on(output)) columns *= std::exchange(rows, 1);
+  link.kernel(link.other_first ? b : a, link.other_first ? a : b, output, rows, columns, link.parameters);
+}
+
+}  // namespace
+
+std::optional<Link> link_for(const Planner& planner, const ir::Node& node, ir::ValueId flowing) {
+  const ir::Call call = planner.call(node);
+  if (!node.op->binary && node.input(0) != flowing) return std::nullopt;
+  Link link = choose_kernel(planner.kernels(), call);
+  if (link.kernel == nullptr) return std::nullopt;
+  link.node = &node;
+  link.size = static_cast<ptrdiff_t>(size_of(call.output().dtype));
+  if (node.op->binary && node.inputs[0] != node.inputs[1]) {
+    link.other_first = node.inputs[1] == flowing;
+    link.other = node.inputs[link.other_first ? 0 : 1];
+  }
+  return link;
+}
+
+Followers followers_of(const Planner& planner, ir::ValueId value, Follow rule) {
+  constexpr std::size_t kMostNodes = 16;
+  const ir::Graph& graph = planner.graph();
+  const ir::Value& first = graph[value];
+  Followers taken{.output = value};
+  Followers tried = taken;
+  std::size_t others = 0;
+  while (const ir::Node* node = planner.sole_reader(tried.output)) {
+    const ir::Value& input = graph[tried.output];
+    const ir::Value& output = graph[node->output()];
+    tried.nodes.push_back(node);
+    if (tried.nodes.size() > kMostNodes) break;
+    if (is_reshape(graph, *node)) {
+      if (node->inputs[0] != tried.output || output.rank() == 0 || first.rank() == 0 ||
+          output.shape.back() != first.shape.back() || (rule == Follow::kSameShape && output.shape != input.shape)) {
+        break;
+      }
+      tried.output = node->output();
+      continue;
+    }
+    const std::optional<Link> link = link_for(planner, *node, tried.output);
+    if (!link || output.shape != input.shape) break;
+    // The first link of an elementwise step may have another operand too.
+    if (link->other != ir::kAbsent &&
+        (++others == kMaxOthers ||
+         (rule != Follow::kSameShape && !has_one_stride_for_pixels(graph[link->other].shape, output.shape))))
+      break;
+    tried.links.push_back(*link);
+    tried.output = node->output();
+    if (rule != Follow::kInPlace || size_of(output.dtype) == size_of(first.dtype)) taken = tried;
+  }
+  return taken;
+}
+
+std::optional<IntegerRange> byte_clamp_of(const Kernels& kernels, const Link& link) {
+  if (link.kernel != kernels.clamp_bytes || link.parameters.a.flip != 0 || link.parameters.output.flip != 0)
+    return std::nullopt;
+  return IntegerRange{link.parameters.lowest, link.parameters.highest};
+}
+
+Chain::Chain(const Kernels& kernels, std::span<const Link> links) {
+  for (const Link& link : links) {
+    const bool follows_binary =
+        !links_.empty() && std::ranges::count(kernels.binary_activations, links_.back().kernel) > 0;
+    if (const auto clamp = byte_clamp_of(kernels, link); clamp && follows_binary) {
+      PointwiseParameters& bounds = links_.back().parameters;
+      for (int* bound : {&bounds.lowest, &bounds.highest})
+        *bound = static_cast<int>(std::clamp<int64_t>(*bound, clamp->lowest, clamp->highest));
+      continue;
+    }
+    links_.push_back(link);
+    const Unary kind = link.parameters.function.kind;
+    const bool is_long = kind >= Unary::kExp && kind != Unary::kClip && kind != Unary::kLeakyRelu &&
+                         kind != Unary::kHardSigmoid && kind != Unary::kHardSwish;
+    cycles_ += (is_long ? 12.0 : link.size == 1 ? 4.0 : 2.0) / kernels.lanes;
+  }
+}
+
+void Chain::run(ConstBlock source, Block target, const ConstBlock* others, ptrdiff_t rows, ptrdiff_t columns) const {
+  if (links_.size() == 1) {
+    run_link(links_[0], source, links_[0].other == ir::kAbsent ? source : others[0], target, rows, columns);
+    return;
+  }
+  constexpr ptrdiff_t kPiece = 1024;
+  alignas(kAlignment) byte between[2][4 * kPiece];  // NOLINT(*-c-arrays)
+  const ptrdiff_t width = std::min(columns, kPiece);
+  const ptrdiff_t height = kPiece / width;
+  for (ptrdiff_t top = 0; top < rows; top += height) {
+    for (ptrdiff_t left = 0; left < columns; left += width) {
+      const auto piece_of = [&](auto block) {
+        block.data += top * block.row_stride + left * block.column_stride;
+        return block;
+      };
+      const ptrdiff_t count = std::min(width, columns - left);
+      const ConstBlock* other = others;
+      ConstBlock flowing = piece_of(source);
+      for (std::size_t i = 0; i < links_.size(); ++i) {
+        const Link& link = links_[i];
+        const Block result =
+            i + 1 == links_.size() ? piece_of(target) : Block{between[i % 2], count * link.size, link.size};
+        run_link(link, flowing, link.other == ir::kAbsent ? flowing : piece_of(*other++), result,
+                 std::min(height, rows - top), count);
+        flowing = result;
+      }
+    }
+  }
+}
+
+PixelChain::PixelChain(Planner& planner, std::span<const Link> links) : chain_(planner.kernels(), links) {
+  for (const Link& link : links) {
+    if (link.other == ir::kAbsent) continue;
+    const ir::Value& value = planner.graph()[link.other];
+    const int64_t channels = value.rank() == 0 ? 1 : value.shape.back();
+    const bool spread = channels != planner.call(*link.node).output().shape.back();
+    Operand& other = others_.emplace_back(planner.use(link.other));
+    other.strides = {element_count(value.shape) == channels ? 0 : other.pitch(),
+                     spread ? 0 : static_cast<int64_t>(size_of(value.dtype))};
+  }
+}
+
+void PixelChain::run(const Frame& frame, ConstBlock source, Block target, Span pixels, Span channels) const {
+  std::array<ConstBlock, kMaxOthers> blocks;
+  for (std::size_t i = 0; i < others_.size(); ++i) {
+    const auto pitch = static_cast<ptrdiff_t>(others_[i].strides[0]);
+    const auto step = static_cast<ptrdiff_t>(others_[i].strides[1]);
+    blocks[i] = {frame[others_[i]] + pixels.first * pitch + channels.first * step, pitch, step};
+  }
+  chain_.run(source, target, blocks.data(), pixels.count, channels.count);
+}
+
+std::string suffix_for(std::span<const Link> links) {
+  std::string suffix;
+  for (const Link& link : links) {
+    suffix += '+';
+    for (const unsigned char letter : link.node->type()) suffix += static_cast<char>(std::tolower(letter));
+  }
+  return suffix;
+}
+
+}  // namespace tercel::cpu

@@ -1,0 +1,36 @@
+#include "backends/cpu/weights/cache.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <span>
+
+namespace tercel::cpu {
+
+std::shared_ptr<const PackedWeights> WeightCache::find_or_pack(const WeightKey& key,
+                                                               const std::function<PackedWeights()>& pack) {
+  if (!enabled_) return std::make_shared<const PackedWeights>(pack());
+  const Filter& filter = key.filter;
+  std::vector<XXH128_hash_t> parts;
+  const auto digest = [](const auto& range) { return XXH3_128bits(range.data(), std::span(range).size_bytes()); };
+  const Ints settings = {static_cast<int64_t>(filter.weights.dtype()), filter.groups, filter.dilated ? 1 : 0,
+                         filter.input_zero_point};
+  parts = {digest(std::span(bytes_of(filter.weights), filter.weights.size_bytes())),
+           digest(filter.weights.shape()),
+           digest(settings),
+           digest(key.layout),
+           digest(filter.bias),
+           digest(filter.product.bias),
+           digest(filter.product.multiplier)};
+  if (filter.quantization) parts.push_back(digest(filter.quantization->zero_point));
+  const XXH128_hash_t hash = digest(parts);
+
+  std::weak_ptr<const PackedWeights>& entry = entries_[{hash.high64, hash.low64}];
+  std::shared_ptr<const PackedWeights> packed = entry.lock();
+  if (packed != nullptr) return packed;
+  entry = packed = std::make_shared<const PackedWeights>(pack());
+  std::erase_if(entries_, [](const auto& other) { return other.second.expired(); });
+  return packed;
+}
+
+}  // namespace tercel::cpu

@@ -1,0 +1,188 @@
+// Packs the weights of dense, grouped and depthwise convolutions.
+#include <cstring>
+
+#include "backends/cpu/weights/panel_writer.h"
+
+namespace tercel::cpu {
+namespace {
+
+// A panel's taps read runs of neighbouring input elements: one for each pixel of the window, or for each of its rows.
+struct Runs {
+  int64_t rows;
+  int64_t columns;
+  int64_t length;
+  int64_t per_lane;
+
+  int64_t padded() const { return round_up(length, per_lane); }
+  // A run's last tap steps back rather than read past the end, if the run is long enough.
+  int64_t step_back() const { return length > per_lane ? padded() - length : 0; }
+  int64_t elements() const { return rows * columns * padded(); }
+
+  std::vector<Tap> taps(int64_t first_channel) const {
+    std::vector<Tap> list;
+    list.reserve(elements() / per_lane);
+    for (int run = 0; run < rows * columns; ++run) {
+      for (int64_t i = 0; i < length; i += per_lane) {
+        list.push_back(
+            {static_cast<int>(run / columns), static_cast<int>(run % columns), static_cast<int>(first_channel + i)});
+      }
+      list.back().channel -= static_cast<int>(step_back());
+    }
+    return list;
+  }
+
+  // Spreads one channel's weights, `count` for each run, over its taps. They start at element `first` of the run.
+  template <class T>
+  void spread(const T* weights, int64_t first, int64_t count, T* target) const {
+    std::fill_n(target, elements(), 0);
+    for (int64_t run = 0; run < rows * columns; ++run, weights += count, target += padded()) {
+      std::copy_n(weights, count, target + first);
+      T* last_tap = target + padded() - per_lane;
+      std::rotate(last_tap, last_tap + per_lane - step_back(), last_tap + per_lane);
+    }
+  }
+};
+
+// Groups narrower than a vector share one, each with zeros for the inputs of the others.
+std::vector<Span> dense_panels(const Kernels& kernels, const MultiplyKernel& kernel, const Filter& filter) {
+  const int64_t width = filter.outputs() / filter.groups;
+  const int64_t together = std::max<int64_t>(kernels.lanes / width, 1) * width;
+  std::vector<Span> panels;
+  for (int64_t first = 0; first < filter.outputs(); first += together) {
+    const Span channels{static_cast<ptrdiff_t>(first),
+                        static_cast<ptrdiff_t>(std::min(together, filter.outputs() - first))};
+    for (const Span panel : cut_into_panels(kernels, kernel, channels)) panels.push_back(panel);
+  }
+  return panels;
+}
+
+}  // namespace
+
+bool sums_fit(const Filter& filter) {
+  constexpr int64_t kMost = std::numeric_limits<std::int32_t>::max() / 255;
+  const int64_t length = filter.rows() * filter.columns() * filter.depth();
+  if (length * 255 <= kMost) return true;
+  std::vector<std::int16_t> weights(length);
+  for (int64_t channel = 0; channel < filter.outputs(); ++channel) {
+    centre_weights(filter, channel, weights.data());
+    int64_t magnitude = 0;
+    for (const std::int16_t weight : weights) magnitude += std::abs(weight);
+    if (magnitude > kMost) return false;
+  }
+  return true;
+}
+
+Arithmetic choose_arithmetic(const Kernels& kernels, const Filter& filter) {
+  if (!filter.quantization) return Arithmetic::kFloat;
+  const MultiplyKernel& pairs = kernels.multiply(Arithmetic::kPairs, filter.is_depthwise());
+  const MultiplyKernel& quads = kernels.multiply(Arithmetic::kQuads, filter.is_depthwise());
+  if (pairs.run == nullptr || quads.run == nullptr)
+    return pairs.run == nullptr ? Arithmetic::kQuads : Arithmetic::kPairs;
+
+  // Quads are faster unless too many taps have to be repeated. A few panels show how many do.
+  constexpr int64_t kSamples = 6;
+  const std::vector<Span> panels = dense_panels(kernels, quads, filter);
+  const int64_t length = filter.rows() * filter.columns() * filter.depth();
+  const int64_t taps = divide_up<int64_t>(length, 4);
+  std::vector<std::int16_t> weights(4 * taps);
+  int64_t quad_taps = 0;
+  int64_t pair_taps = 0;
+  for (int64_t i = 0; i < std::ssize(panels); i += divide_up<int64_t>(std::ssize(panels), kSamples)) {
+    std::vector<std::uint8_t> marks(taps);
+    for (int64_t channel = panels[i].first; channel < panels[i].end(); ++channel) {
+      centre_weights(filter, channel, weights.data());
+      mark_large_quads(kernels, weights.data(), marks);
+    }
+    quad_taps += filter.rows() * divide_up<int64_t>(length / filter.rows(), 4) + std::ranges::count(marks, 1);
+    pair_taps += filter.rows() * divide_up<int64_t>(length / filter.rows(), 2);
+  }
+  const bool quads_win = static_cast<float>(4 * quad_taps) / quads.macs_per_cycle <
+                         static_cast<float>(2 * pair_taps) / pairs.macs_per_cycle;
+  return quads_win ? Arithmetic::kQuads : Arithmetic::kPairs;
+}
+
+PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic) {
+  const int64_t per_lane = elements_per_lane(arithmetic);
+  const int64_t width = filter.outputs() / filter.groups;
+  const int64_t length = filter.rows() * filter.columns() * filter.depth();
+  const bool joins = filter.groups == 1 && !filter.dilated && filter.columns() > 1 && filter.depth() % per_lane != 0;
+  const int64_t own = joins ? filter.columns() * filter.depth() : filter.depth();
+  const auto runs_of = [&](Span channels) {
+    return Runs{filter.rows(), joins ? 1 : filter.columns(), divide_up<int64_t>(channels.count, width) * own, per_lane};
+  };
+
+  const std::vector<Span> panels = dense_panels(kernels, kernels.multiply(arithmetic, false), filter);
+  PanelWriter writer(kernels, arithmetic, false);
+  writer.weights().joins_columns = joins;
+  int64_t lanes = 0;
+  for (const Span channels : panels)
+    lanes += runs_of(channels).elements() / per_lane * round_up<int64_t>(channels.count, kernels.lanes);
+  writer.reserve(std::ssize(panels), lanes);
+
+  std::vector<float> floats;
+  std::vector<std::int16_t> integers;
+  std::vector<std::int16_t> centred(length);
+  for (const Span channels : panels) {
+    const Runs runs = runs_of(channels);
+    if (channels.first % width == 0) writer.set_taps(runs.taps(channels.first / width * filter.depth()));
+    const bool as_stored = runs.elements() == length;
+    if (arithmetic == Arithmetic::kFloat) {
+      const float* stored = filter.weights.values<float>().data() + channels.first * length;
+      floats.resize(as_stored ? 0 : channels.count * runs.elements());
+      for (int64_t c = 0; c < channels.count && !as_stored; ++c)
+        runs.spread(stored + c * length, c / width * own, own, &floats[c * runs.elements()]);
+      writer.add_floats(channels, filter.bias.data(), as_stored ? stored : floats.data());
+      continue;
+    }
+    integers.resize(channels.count * runs.elements());
+    for (int64_t c = 0; c < channels.count; ++c) {
+      std::int16_t* row = &integers[c * runs.elements()];
+      centre_weights(filter, channels.first + c, as_stored ? row : centred.data());
+      if (!as_stored) runs.spread(centred.data(), c / width * own, own, row);
+    }
+    writer.add_integers(channels, filter, integers);
+  }
+  return std::move(writer.weights());
+}
+
+PackedWeights pack_depthwise(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic,
+                             const std::vector<int>& phases) {
+  const int64_t per_lane = elements_per_lane(arithmetic);
+  const int64_t columns = filter.columns();
+  const int64_t length = filter.rows() * columns;
+  const std::vector<Span> panels =
+      cut_into_panels(kernels, kernels.multiply(arithmetic, true), {0, static_cast<ptrdiff_t>(filter.outputs())});
+  PanelWriter writer(kernels, arithmetic, true);
+  const int64_t most_taps = divide_up(phases.back() + filter.rows(), per_lane) * columns;
+  writer.reserve(std::ssize(phases) * std::ssize(panels),
+                 std::ssize(phases) * most_taps * round_up<int64_t>(filter.outputs(), kernels.lanes));
+
+  std::vector<std::int16_t> centred(length);
+  std::vector<std::int16_t> matrix;
+  for (const int phase : phases) {
+    const int64_t groups = divide_up(phase + filter.rows(), per_lane);
+    writer.set_taps(Runs{groups, columns, 1, 1}.taps(0));
+    Ints places;
+    for (int64_t row = phase; row < phase + filter.rows(); ++row) {
+      for (int64_t column = 0; column < columns; ++column)
+        places.push_back((row / per_lane * columns + column) * per_lane + row % per_lane);
+    }
+    for (const Span channels : panels) {
+      if (arithmetic == Arithmetic::kFloat) {
+        writer.add_floats(channels, filter.bias.data(),
+                          filter.weights.values<float>().data() + channels.first * length);
+        continue;
+      }
+      const int64_t elements = groups * columns * per_lane;
+      matrix.assign(channels.count * elements, 0);
+      for (int64_t c = 0; c < channels.count; ++c) {
+        centre_weights(filter, channels.first + c, centred.data());
+        for (int64_t i = 0; i < length; ++i) matrix[c * elements + places[i]] = centred[i];
+      }
+      writer.add_integers(channels, filter, matrix);
+    }
+  }
+  return std::move(writer.weights());
+}
+
+}  // namespace tercel::cpu

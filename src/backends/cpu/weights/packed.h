@@ -1,0 +1,79 @@
+// Weights in the form that the multiplying kernel reads (see kernels/multiply.h).
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "backends/cpu/kernels/table.h"
+#include "graph/quantization.h"
+
+namespace tercel::cpu {
+
+// Where in its window a step of the sum reads. With a kernel row's pixels taken as one run, `channel` counts on through
+// them.
+struct Tap {
+  std::int32_t row = 0;
+  std::int32_t column = 0;
+  std::int32_t channel = 0;
+};
+
+struct Panel {
+  int64_t offset = 0;  // in bytes
+  int first_channel = 0;
+  int channels = 0;
+  int vectors = 0;
+  int first_tap = 0;
+  int tap_count = 0;
+  // Its bias or its scaled sums may not fit 32 bits. The kernel then gives bare sums, to be finished one by one.
+  bool wide = false;
+};
+
+struct PackedWeights {
+  Arithmetic arithmetic = Arithmetic::kFloat;
+  bool depthwise = false;
+  bool joins_columns = false;  // taps run on from one pixel into the next, so the input must be dense
+  std::vector<Panel> panels;
+  std::vector<Tap> taps;
+  std::shared_ptr<void> data;
+  int64_t bytes = 0;
+  ir::IntegerProduct exact;  // if any panel is wide
+
+  byte* at(const Panel& panel) const { return static_cast<byte*>(data.get()) + panel.offset; }
+};
+
+// A convolution's constants, as the graph has them.
+struct Filter {
+  Tensor weights;  // [outputs, rows, columns, inputs of one group]
+  int64_t groups = 1;
+  bool dilated = false;     // along a row
+  std::vector<float> bias;  // for floats
+  // For integers.
+  std::optional<Quantization> quantization;
+  ir::IntegerProduct product;
+  int input_zero_point = 0;
+
+  int64_t outputs() const { return weights.shape()[0]; }
+  int64_t rows() const { return weights.shape()[1]; }
+  int64_t columns() const { return weights.shape()[2]; }
+  int64_t depth() const { return weights.shape()[3]; }
+  bool is_depthwise() const { return groups > 1 && groups == outputs() && depth() == 1; }
+};
+
+// True if no sum of products can leave 32 bits.
+bool sums_fit(const Filter& filter);
+
+// The fastest arithmetic that is exact.
+Arithmetic choose_arithmetic(const Kernels& kernels, const Filter& filter);
+
+PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic);
+
+// In integers, a lane holds one channel of 2 or 4 rows, and a tap's `row` counts such groups of rows. A window need not
+// start at the top of a group, so there are panels for each phase in `phases`: all those of the first, then the next.
+PackedWeights pack_depthwise(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic,
+                             const std::vector<int>& phases);
+
+// For each group of `group_channels` outputs, for each point of the transform, the group's panels.
+PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, int size, int group_channels);
+
+}  // namespace tercel::cpu

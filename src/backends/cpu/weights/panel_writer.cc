@@ -1,0 +1,176 @@
+#include "backends/cpu/weights/panel_writer.h"
+
+#include <cstring>
+
+namespace tercel::cpu {
+namespace {
+
+// Where products are first added in pairs of 16 bits: 255 times this is the most that fits.
+constexpr int kPairLimit = 128;
+
+// Takes from two neighbouring weights as much as one quad can multiply exactly.
+void take_pair(std::int16_t* rest, std::int8_t* taken, bool saturates) {
+  const int first = std::clamp<int>(rest[0], -128, 127);
+  int second = std::clamp<int>(rest[1], -128, 127);
+  if (saturates) second = std::clamp(second, -kPairLimit - std::min(first, 0), kPairLimit - std::max(first, 0));
+  taken[0] = static_cast<std::int8_t>(first);
+  taken[1] = static_cast<std::int8_t>(second);
+  rest[0] = static_cast<std::int16_t>(rest[0] - first);
+  rest[1] = static_cast<std::int16_t>(rest[1] - second);
+}
+
+template <class Stored>
+void centre_run(const byte* stored, std::int16_t* target, int64_t count, int zero_point) {
+  const auto* numbers = reinterpret_cast<const Stored*>(stored);
+  for (int64_t i = 0; i < count; ++i) target[i] = static_cast<std::int16_t>(numbers[i] - zero_point);
+}
+
+}  // namespace
+
+std::vector<Span> cut_into_panels(const Kernels& kernels, const MultiplyKernel& kernel, Span channels) {
+  const ptrdiff_t width = ptrdiff_t{kernel.max_vectors} * kernels.lanes;
+  std::vector<Span> panels;
+  for (ptrdiff_t first = channels.first; first < channels.end(); first += width)
+    panels.push_back({first, std::min(width, channels.end() - first)});
+  return panels;
+}
+
+void centre_weights(const Filter& filter, int64_t channel, std::int16_t* target) {
+  const int64_t count = filter.rows() * filter.columns() * filter.depth();
+  const auto centre = filter.weights.dtype() == DType::kInt8 ? centre_run<std::int8_t> : centre_run<std::uint8_t>;
+  centre(bytes_of(filter.weights) + channel * count, target, count,
+         ir::zero_point_at(filter.quantization.value(), channel));
+}
+
+void mark_large_quads(const Kernels& kernels, const std::int16_t* weights, std::span<std::uint8_t> marks) {
+  const int limit = kernels.quads_saturate ? kPairLimit : 2 * kPairLimit;
+  // Negative if so. It has no branch, and reads whole words, so that the loop below vectorizes.
+  const auto is_large = [&](const std::int16_t* pair) {
+    std::int32_t word = 0;
+    std::memcpy(&word, pair, sizeof(word));
+    const std::int32_t first = (word << 16) >> 16;
+    const std::int32_t second = word >> 16;
+    return (first + 128) | (127 - first) | (second + 128) | (127 - second) | (limit + first + second) |
+           (limit - first - second);
+  };
+  std::uint8_t* __restrict mark = marks.data();
+  for (std::size_t tap = 0; tap < marks.size(); ++tap)
+    mark[tap] |= static_cast<std::uint8_t>((is_large(weights + 4 * tap) | is_large(weights + 4 * tap + 2)) < 0);
+}
+
+PanelWriter::PanelWriter(const Kernels& kernels, Arithmetic arithmetic, bool depthwise)
+    : kernels_(kernels), packed_{arithmetic, depthwise} {}
+
+void PanelWriter::reserve(int64_t panels, int64_t lanes) {
+  capacity_ = 4 * (lanes + panels * 2 * kMaxPanelChannels);
+  if (packed_.arithmetic == Arithmetic::kQuads) capacity_ += capacity_ / 4;  // pages that stay untouched cost nothing
+  packed_.data = allocate(capacity_);
+}
+
+void PanelWriter::set_taps(std::vector<Tap> taps) {
+  taps_ = std::move(taps);
+  first_tap_ = static_cast<int>(packed_.taps.size());
+  packed_.taps.insert(packed_.taps.end(), taps_.begin(), taps_.end());
+}
+
+Panel& PanelWriter::add_panel(Span channels, int first_tap, int tap_count) {
+  const auto vectors = static_cast<int>(divide_up<int64_t>(channels.count, kernels_.lanes));
+  const int64_t row_bytes = int64_t{4} * vectors * kernels_.lanes;
+  const int64_t bytes = row_bytes * (tap_count + (packed_.arithmetic == Arithmetic::kFloat ? 1 : 2));
+  if (packed_.bytes + bytes > capacity_) {
+    capacity_ = 2 * (packed_.bytes + bytes);
+    const std::shared_ptr<void> old = std::exchange(packed_.data, allocate(capacity_));
+    if (old) std::memcpy(packed_.data.get(), old.get(), packed_.bytes);
+  }
+  Panel& panel = packed_.panels.emplace_back(Panel{packed_.bytes, static_cast<int>(channels.first),
+                                                   static_cast<int>(channels.count), vectors, first_tap, tap_count});
+  packed_.bytes += bytes;
+  std::memset(packed_.at(panel), 0, 4 * channels.count == row_bytes ? row_bytes : bytes);
+  return panel;
+}
+
+void PanelWriter::write_lanes(Block target, const void* matrix, int64_t channels, int64_t taps) const {
+  kernels_.copy({static_cast<const byte*>(matrix), 4, static_cast<ptrdiff_t>(4 * taps)}, target, taps, channels, 4);
+}
+
+Block PanelWriter::add_floats(Span channels, const float* bias) {
+  const Panel& panel = add_panel(channels, first_tap_, static_cast<int>(taps_.size()));
+  if (bias != nullptr) std::memcpy(packed_.at(panel), bias + channels.first, 4 * channels.count);
+  const ptrdiff_t row_bytes = ptrdiff_t{4} * panel.vectors * kernels_.lanes;
+  return {packed_.at(panel) + row_bytes, row_bytes, 4};
+}
+
+void PanelWriter::add_floats(Span channels, const float* bias, const float* matrix) {
+  write_lanes(add_floats(channels, bias), matrix, channels.count, std::ssize(taps_));
+}
+
+// What a quad cannot hold of a tap's weights goes into further taps that read the same input.
+void PanelWriter::write_quads(Span channels, std::span<std::int16_t> matrix) {
+  const int64_t taps = std::ssize(taps_);
+  const int64_t row_bytes = 4 * round_up<int64_t>(channels.count, kernels_.lanes);
+  std::vector<std::uint8_t> marks(taps);
+  for (int64_t c = 0; c < channels.count; ++c) mark_large_quads(kernels_, &matrix[c * 4 * taps], marks);
+  quads_.resize(matrix.size());
+  std::ranges::transform(matrix, quads_.begin(), [](std::int16_t weight) { return static_cast<std::int8_t>(weight); });
+
+  std::vector<Tap> further;
+  std::vector<std::int8_t> further_rows;
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    bool remains = marks[tap] != 0;
+    for (int round = 0; remains; ++round) {
+      if (round > 0) further.push_back(taps_[tap]);
+      further_rows.resize(further.size() * row_bytes);
+      remains = false;
+      for (int64_t i = 0; i < 4 * channels.count; i += 2) {
+        const int64_t place = (i / 4 * taps + tap) * 4 + i % 4;
+        take_pair(&matrix[place], round == 0 ? &quads_[place] : &further_rows.end()[i - row_bytes],
+                  kernels_.quads_saturate);
+        remains |= matrix[place] != 0 || matrix[place + 1] != 0;
+      }
+    }
+  }
+
+  const int first_tap = further.empty() ? first_tap_ : static_cast<int>(packed_.taps.size());
+  if (!further.empty()) packed_.taps.insert(packed_.taps.end(), taps_.begin(), taps_.end());
+  packed_.taps.insert(packed_.taps.end(), further.begin(), further.end());
+  byte* rows = packed_.at(add_panel(channels, first_tap, static_cast<int>(taps + std::ssize(further)))) + row_bytes;
+  write_lanes({rows, static_cast<ptrdiff_t>(row_bytes), 4}, quads_.data(), channels.count, taps);
+  std::ranges::copy(further_rows, reinterpret_cast<std::int8_t*>(rows + taps * row_bytes));
+}
+
+void PanelWriter::add_integers(Span channels, const Filter& filter, std::span<std::int16_t> matrix) {
+  const int64_t length = std::ssize(matrix) / channels.count;
+  std::array<std::int32_t, kMaxPanelChannels> totals{};
+  bool wide = false;
+  for (int64_t c = 0; c < channels.count; ++c) {
+    std::int32_t magnitude = 0;
+    for (const std::int16_t weight : matrix.subspan(c * length, length)) {
+      totals[c] += weight;
+      magnitude += std::max<std::int16_t>(weight, static_cast<std::int16_t>(-weight));
+    }
+    const double bound = 255.0 * magnitude + std::abs(static_cast<double>(filter.product.bias[channels.first + c]));
+    wide |= !(bound < 0x1p31 && bound * std::abs(filter.product.multiplier[channels.first + c]) < 0x1p30);
+  }
+
+  const int64_t row_bytes = 4 * round_up<int64_t>(channels.count, kernels_.lanes);
+  if (packed_.arithmetic == Arithmetic::kQuads) {
+    write_quads(channels, matrix);
+  } else {
+    byte* rows = packed_.at(add_panel(channels, first_tap_, static_cast<int>(taps_.size()))) + row_bytes;
+    write_lanes({rows, static_cast<ptrdiff_t>(row_bytes), 4}, matrix.data(), channels.count, std::ssize(taps_));
+  }
+
+  // The kernel multiplies the input as it is stored, so the bias takes its zero point out. It may wrap; the sum cannot.
+  Panel& panel = packed_.panels.back();
+  panel.wide = wide;
+  if (wide && packed_.exact.bias.empty()) packed_.exact = filter.product;
+  for (int64_t c = 0; c < channels.count; ++c) {
+    totals[c] = static_cast<std::int32_t>((wide ? 0 : filter.product.bias[channels.first + c]) -
+                                          int64_t{filter.input_zero_point} * totals[c]);
+  }
+  std::memcpy(packed_.at(panel), totals.data(), 4 * channels.count);
+  std::memcpy(packed_.at(panel) + (panel.tap_count + 1) * row_bytes, &filter.product.multiplier[channels.first],
+              4 * channels.count);
+}
+
+}  // namespace tercel::cpu

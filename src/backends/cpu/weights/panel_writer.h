@@ -1,0 +1,54 @@
+// Lays panels down one after another.
+#pragma once
+
+#include <span>
+
+#include "backends/cpu/machine.h"
+#include "backends/cpu/weights/packed.h"
+
+namespace tercel::cpu {
+
+// Cuts `channels` into panels that are as wide as the kernel likes them.
+std::vector<Span> cut_into_panels(const Kernels& kernels, const MultiplyKernel& kernel, Span channels);
+
+// A channel's integer weights, less their zero point.
+void centre_weights(const Filter& filter, int64_t channel, std::int16_t* target);
+
+// Marks each tap of four weights that one quad cannot multiply exactly.
+void mark_large_quads(const Kernels& kernels, const std::int16_t* weights, std::span<std::uint8_t> marks);
+
+class PanelWriter {
+ public:
+  PanelWriter(const Kernels& kernels, Arithmetic arithmetic, bool depthwise);
+
+  // Makes room for all panels at once. `lanes` is the total of taps times channels. Integer panels may outgrow it.
+  void reserve(int64_t panels, int64_t lanes);
+
+  // The taps of the panels that follow.
+  void set_taps(std::vector<Tap> taps);
+
+  // Adds a panel of floats, and returns where its weights go: a row of `panel.vectors` vectors for each tap.
+  Block add_floats(Span channels, const float* bias);
+  // The same, with the weights taken from a matrix that has a row for each channel.
+  void add_floats(Span channels, const float* bias, const float* matrix);
+
+  // `matrix` has a row for each channel, with a lane's worth of centred weights for each tap. It is used up.
+  void add_integers(Span channels, const Filter& filter, std::span<std::int16_t> matrix);
+
+  PackedWeights& weights() { return packed_; }
+
+ private:
+  // Its bias, multipliers and unused lanes are zero.
+  Panel& add_panel(Span channels, int first_tap, int tap_count);
+  void write_lanes(Block target, const void* matrix, int64_t channels, int64_t taps) const;
+  void write_quads(Span channels, std::span<std::int16_t> matrix);
+
+  const Kernels& kernels_;
+  PackedWeights packed_;
+  int64_t capacity_ = 0;
+  std::vector<Tap> taps_;
+  int first_tap_ = 0;
+  std::vector<std::int8_t> quads_;
+};
+
+}  // namespace tercel::cpu

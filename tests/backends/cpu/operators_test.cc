@@ -1,0 +1,198 @@
+#include <gmock/gmock.h>
+
+#include "backends/cpu/harness.h"
+#include "graph/operator.h"
+
+namespace tercel::cpu {
+namespace {
+
+using ::testing::Each;
+using ::testing::Not;
+
+Shape random_shape(Network& network, int64_t rank) {
+  Shape shape;
+  while (std::ssize(shape) + 1 < rank) shape.push_back(network.between(1, 5));
+  shape.push_back(network.one_of({1, 2, 3, 7, 16, 21, 33, 70, 130}));
+  return shape;
+}
+
+Shape random_picture(Network& network) {
+  return {network.between(1, 2), network.between(4, 12), network.between(4, 12), network.one_of({1, 3, 8, 21, 70})};
+}
+
+TEST(CpuKernels, EveryUnaryFunction) {
+  for (const ir::Operator& op : ir::all_operators()) {
+    if (!op.unary || op.name == "Quantize" || op.name == "Dequantize") continue;
+    SCOPED_TRACE(op.name);
+    check_random_networks(2, [&](Network& network) {
+      const ir::ValueId input = network.input({network.between(20, 90)});
+      if (network.storage == Storage::kFloat) {
+        std::ranges::copy(
+            std::array{0.F, -0.F, 0.5F, -1.5F, 2.5F, 1e-40F, 90.F, -110.F, 3e38F, kInfinity, -kInfinity, std::nanf("")},
+            network.inputs[0].values<float>().begin());
+      }
+      network.output(network.apply(op.name, {input}));
+    });
+  }
+}
+
+TEST(CpuKernels, EveryBinaryFunction) {
+  for (const ir::Operator& op : ir::all_operators()) {
+    if (!op.binary) continue;
+    SCOPED_TRACE(op.name);
+    check_random_networks(10, [&](Network& network) {
+      const Shape shape = random_shape(network, network.between(1, 4));
+      const auto part = [&] {
+        Shape lengths(shape.begin() + network.one_of({0, 0, network.between(0, rank_of(shape))}), shape.end());
+        for (int64_t& length : lengths) length = network.one_of({length, length, length, 1});
+        return lengths;
+      };
+      const ir::ValueId first = network.input(part());
+      const ir::ValueId result =
+          network.apply(op.name, {first, network.coin() ? network.input(part()) : network.constant(part())});
+      network.output(network.shape(result).empty() ? result : network.random_followers(result));
+    });
+  }
+}
+
+TEST(CpuKernels, QuantizeAndDequantize) {
+  check_random_networks(10, [](Network& network) {
+    const Shape shape = random_shape(network, 2);
+    const ir::ValueId stored = network.input(shape);
+    network.output(network.graph.add("Dequantize", {stored}));
+    if (network.storage == Storage::kFloat) return;
+    network.inputs.push_back(network.random_tensor(DType::kFloat32, shape));
+    network.inputs.back().values<float>()[0] = network.coin() ? std::nanf("") : 3e38F;
+    network.output(network.apply("Quantize", {network.graph.add_input("real", DType::kFloat32, shape)},
+                                 {{"divide", network.between(0, 1)}}));
+  });
+}
+
+TEST(CpuKernels, Pools) {
+  check_random_networks(40, [](Network& network) {
+    const Ints kernel = {network.between(2, 3), network.between(2, 4)};
+    ir::Attributes attributes = {
+        {"channels_last", 1},
+        {"kernel_shape", kernel},
+        {"strides", Ints{network.between(1, 3), network.between(1, 2)}},
+        {"dilations", Ints{network.one_of({1, 1, 2}), 1}},
+        {"ceil_mode", network.between(0, 1)},
+        {"pads", Ints{1, network.between(0, 1), network.between(0, 1), network.between(0, 1)}}};
+    const bool average = network.coin();
+    if (average) attributes.set("count_include_pad", network.between(0, 1));
+    network.output(network.random_followers(
+        network.apply(average ? "AveragePool" : "MaxPool", {network.input(random_picture(network))}, attributes)));
+  });
+}
+
+TEST(CpuKernels, WorkAlongAxes) {
+  for (const std::string_view type : {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "Softmax"}) {
+    SCOPED_TRACE(type);
+    check_random_networks(12, [&](Network& network) {
+      Shape shape = random_shape(network, 4);
+      const int64_t axis = network.between(0, 3);
+      if (network.between(0, 5) == 0) shape[axis] = 300;
+      const ir::ValueId input = network.input(shape);
+      const ir::ValueId axes = network.graph.add_ints(axis < 3 && network.coin() ? Ints{axis, axis + 1} : Ints{axis});
+      network.output(type == "Softmax" ? network.apply(type, {input}, {{"axis", axis}})
+                                       : network.apply(type, {input, axes}));
+    });
+  }
+}
+
+TEST(CpuKernels, Resize) {
+  check_random_networks(40, [](Network& network) {
+    const ir::ValueId input = network.input(random_picture(network));
+    Shape sizes = network.shape(input);
+    const int64_t first = network.one_of({1, 1, 2});
+    sizes[first] = sizes[first] * 2 + network.between(0, 3);
+    if (network.coin()) sizes[first + 1] = network.between(1, 20);
+    const std::array modes = {"nearest", "linear", "cubic"};
+    const ir::ValueId result = network.apply("Resize", {input, ir::kAbsent, ir::kAbsent, network.graph.add_ints(sizes)},
+                                             {{"mode", modes[network.between(0, 2)]}});
+    network.output(network.random_followers(result));
+  });
+}
+
+TEST(CpuKernels, Transpose) {
+  check_random_networks(40, [](Network& network) {
+    Shape shape = random_shape(network, network.between(2, 4));
+    shape[network.between(0, rank_of(shape) - 2)] = network.one_of({2, 3, 4, 17, 40});
+    Ints permutation = identity_permutation(rank_of(shape));
+    for (int64_t& axis : permutation) std::swap(axis, permutation[network.between(0, rank_of(shape) - 1)]);
+    network.output(network.graph.add_transpose(network.input(shape), permutation));
+  });
+}
+
+TEST(CpuKernels, MatMul) {
+  check_random_networks(30, [](Network& network) {
+    network.storage = Storage::kFloat;
+    const int64_t depth = network.between(1, 40);
+    const auto operand = [&](int64_t heads, int64_t rows, int64_t columns) {
+      if (network.coin()) return network.input({2, heads, rows, columns});
+      return network.graph.add_transpose(network.input({2, columns, heads, rows}), {0, 2, 3, 1});
+    };
+    const ir::ValueId left = operand(3, network.between(1, 20), depth);
+    const ir::ValueId right = operand(network.one_of({1, 3}), depth, network.between(1, 70));
+    network.output(network.random_followers(network.apply("MatMul", {left, right})));
+  });
+}
+
+// Values lie inside each other here, and every kind of step reads and writes with a pitch.
+TEST(CpuKernels, WebsOfConcatsAndSlices) {
+  check_random_networks(120, [](Network& network) {
+    ir::Graph& graph = network.graph;
+    ir::ValueIds values = {network.input({network.between(1, 2), 5, 6, network.between(2, 20)})};
+    const auto any = [&] {
+      return values[network.between(std::max<int64_t>(std::ssize(values) - 4, 0), std::ssize(values) - 1)];
+    };
+    const auto slice = [&](ir::ValueId value, int64_t axis, int64_t start, int64_t end) {
+      return graph.add_alike("Slice", {value, graph.add_ints({start}), graph.add_ints({end}), graph.add_ints({axis})});
+    };
+    while (values.size() < 12) {
+      const ir::ValueId x = any();
+      const int64_t channels = network.shape(x).back();
+      const Ints pads = {1, 1, 1, 1};
+      switch (network.between(0, 8)) {
+        case 0: values.push_back(network.convolve(x, {.outputs = network.between(1, 20)})); break;
+        case 1:
+          values.push_back(network.convolve(
+              x, {.outputs = channels, .kernel = {3, 3}, .pads = pads, .groups = network.coin() ? channels : 1}));
+          break;
+        case 2: values.push_back(network.apply("Concat", {x, any()}, {{"axis", 3}})); break;
+        case 3:
+          values.push_back(slice(x, 3, network.between(0, channels / 2), network.between(channels / 2 + 1, channels)));
+          break;
+        case 4: values.push_back(network.random_followers(x)); break;
+        case 5:
+          values.push_back(
+              network.apply("MaxPool", {x}, {{"channels_last", 1}, {"kernel_shape", Ints{3, 3}}, {"pads", pads}}));
+          break;
+        case 6:
+          values.push_back(graph.add_alike("Pad", {x, graph.add_ints({0, 0, 0, network.between(0, 2), 0, 0, 0, 3})}));
+          break;
+        case 7: values.push_back(slice(graph.add_alike("Concat", {x, x}, {{"axis", 1}}), 1, 2, 7)); break;
+        default: {
+          const ir::ValueId larger = graph.add_alike(
+              "Resize", {x, ir::kAbsent, ir::kAbsent, graph.add_ints({network.shape(x)[0], 5, 9, channels})},
+              {{"mode", network.coin() ? "linear" : "nearest"}});
+          values.push_back(slice(larger, 2, 1, 7));
+        }
+      }
+    }
+    for (const ir::ValueId value : {values.back(), any(), values[network.between(0, 11)]}) network.output(value);
+  });
+}
+
+TEST(CpuPlans, SplitAndConcatCopyNothing) {
+  Network network(Storage::kFloat, 0);
+  const ir::ValueId wide = network.convolve(network.input({1, 8, 8, 4}), {.outputs = 16});
+  const ir::ValueId half = network.apply(
+      "Slice", {wide, network.graph.add_ints({8}), network.graph.add_ints({16}), network.graph.add_ints({3})});
+  network.output(network.apply("Concat", {wide, network.convolve(half, {.outputs = 8})}, {{"axis", 3}}));
+  EXPECT_THAT(kernels_of(network), Each(Not(::testing::StartsWith("copy"))));
+  expect_like_reference(network);
+}
+
+}  // namespace
+}  // namespace tercel::cpu
