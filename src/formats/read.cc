@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "formats/onnx/import.h"
+#include "formats/openvino/import.h"
 #include "formats/tflite/import.h"
 #include "tercel/graph.h"
 
@@ -22,7 +23,7 @@ struct ForeignFormat {
 };
 
 // What people give in place of a model.
-constexpr std::array<ForeignFormat, 15> kForeignFormats = {{
+constexpr std::array<ForeignFormat, 12> kForeignFormats = {{
     {0, "\x01HEF", "a Hailo executable (.hef), which holds code for Hailo's chip alone", kHailoAdvice},
     {257, "ustar", "a tar archive", "Unpack it, and give the .onnx or .tflite file inside"},
     {0, "\x1f\x8b", "a gzip archive", "Unpack it, and give the .onnx or .tflite file inside"},
@@ -33,9 +34,6 @@ constexpr std::array<ForeignFormat, 15> kForeignFormats = {{
     {8, "{\"", "a safetensors file, which holds weights but no network", "Export the model to ONNX"},
     {4, "ORTM", "a model in ONNX Runtime's own format (.ort)", "Give the .onnx file that it was made from"},
     {0, "version https://git-lfs", "a Git LFS pointer, not the file that it points to", "Run 'git lfs pull'"},
-    {0, "<!DOCTYPE", "a web page, as a failed download leaves", "Download the model's raw file"},
-    {0, "<!doctype", "a web page, as a failed download leaves", "Download the model's raw file"},
-    {0, "<?xml", "XML, such as OpenVINO IR, which is not supported", "Give an ONNX or TFLite file"},
     {0, "\xff\xd8\xff", "a JPEG picture", "Give the model first, and then the pictures"},
     {0, "\x89PNG", "a PNG picture", "Give the model first, and then the pictures"},
     {0, "\x93NUMPY", "a NumPy array", "Give the model first, and then its input"},
@@ -45,10 +43,32 @@ bool has_at(std::string_view bytes, std::size_t offset, std::string_view magic) 
   return bytes.size() >= offset && bytes.substr(offset).starts_with(magic);
 }
 
-[[noreturn]] void refuse_foreign(std::string_view bytes, const std::filesystem::path& path) {
-  if (bytes.empty()) invalid_model("the file is empty; download or export the model again");
+std::string extension_of(const std::filesystem::path& path) {
   std::string extension = path.extension().string();
   for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return extension;
+}
+
+// From the first '<' on, if only spaces and the bytes of a byte-order mark come before it. Zeros are UTF-16's.
+std::string_view markup_in(std::string_view bytes) {
+  const std::size_t start = std::min(bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF\xFE\xFF\0"sv), bytes.size());
+  return has_at(bytes, start, "<") ? bytes.substr(start) : std::string_view();
+}
+
+// Weights may start with any bytes, those of another format too.
+void refuse_weights_beside_xml(const std::filesystem::path& path) {
+  if (extension_of(path) != ".bin") return;
+  for (const char* extension : {".xml", ".XML"}) {
+    const std::filesystem::path xml = std::filesystem::path(path).replace_extension(extension);
+    if (std::error_code ignored; exists(xml, ignored)) {
+      unsupported("this holds only the weights of an OpenVINO IR model. Give its .xml file, {}", xml.string());
+    }
+  }
+}
+
+[[noreturn]] void refuse_foreign(std::string_view bytes, const std::filesystem::path& path) {
+  if (bytes.empty()) invalid_model("the file is empty; download or export the model again");
+  const std::string extension = extension_of(path);
   // A Hailo archive is a tar file, perhaps compressed, with the network in a member named *.hn.
   if (extension == ".har" || (has_at(bytes, 257, "ustar") && bytes.find(".hn\0"sv) != std::string_view::npos)) {
     unsupported("this is a Hailo archive (.har), the Dataflow Compiler's own format. {}", kHailoAdvice);
@@ -58,7 +78,10 @@ bool has_at(std::string_view bytes, std::size_t offset, std::string_view magic) 
       unsupported("this is {}. {}", format.what, format.advice);
     }
   }
-  invalid_model("this is not an ONNX or TFLite model, or its start is damaged. Give a .onnx or .tflite file");
+  if (extension == ".bin") {
+    unsupported("this is no model, but may be the weights of one in OpenVINO IR. Give the .xml file that belongs to it");
+  }
+  invalid_model("this is not an ONNX, TFLite or OpenVINO IR model, or its start is damaged. Give a .onnx, .tflite or .xml file");
 }
 
 }  // namespace
@@ -66,8 +89,14 @@ bool has_at(std::string_view bytes, std::size_t offset, std::string_view magic) 
 ir::Graph read_graph(const SharedBytes& file, const std::filesystem::path& path) {
   const std::string_view bytes = file.text();
   if (has_at(bytes, 4, "TFL3")) return tflite::import_model(file);
+  refuse_weights_beside_xml(path);
   if (onnx::looks_like_model(bytes)) return onnx::import_model(file, path);
-  refuse_foreign(bytes, path);
+  const std::string_view markup = markup_in(bytes);
+  if (markup.empty()) refuse_foreign(bytes, path);
+  if (markup.starts_with("<!DOCTYPE") || markup.starts_with("<!doctype") || markup.starts_with("<html")) {
+    unsupported("this is a web page, as a failed download leaves. Download the model's raw file");
+  }
+  return openvino::import_model(bytes, path);
 }
 
 Graph read(const std::filesystem::path& path) {

@@ -1,8 +1,10 @@
 // Turns Dequantize, float operator, Quantize into an operator on quantized values.
 #include "graph/quantization.h"
 
+#include "graph/evaluation.h"
 #include "graph/operators/movement.h"
 #include "passes/passes.h"
+#include "passes/quantization_channels.h"
 
 namespace tercel::ir {
 namespace {
@@ -55,31 +57,98 @@ ValueId quantize_early(Rewriter& rewriter, ValueId value, const Node& quantize, 
   return rewriter.add_copy(*node, inputs, model)[0];
 }
 
-// Lets a selection work on the integers, and dequantizes its results.
+// True if each output element is a number that the input's storage holds exactly.
+bool stays_on_grid(const Node& node) {
+  return node.op->selects() || node.is("Relu") ||
+         (node.is("Resize") && node.attributes.get<std::string>("mode", "nearest") == "nearest" &&
+          !node.attributes.has("extrapolation_value"));
+}
+
+// A view of a constant with a scale for each channel, if its channels still are an axis.
+std::optional<ValueId> view_with_channels(Graph& graph, const Value& constant, const Shape& shape) {
+  Quantization quantization = *constant.quantization;
+  const int64_t outer = element_count(constant.shape, 0, quantization.axis);
+  for (quantization.axis = 0; quantization.axis < rank_of(shape); ++quantization.axis) {
+    if (shape[quantization.axis] == std::ssize(quantization.scale) &&
+        element_count(shape, 0, quantization.axis) == outer) {
+      return graph.add_constant(reshape(*constant.constant, shape), quantization);
+    }
+  }
+  return std::nullopt;
+}
+
+// The outputs of the node that was added last. If it moves weights about, they are constants at once, for the product
+// that reads them to find.
+ValueIds outputs_of_last_node(Graph& graph) {
+  const Node& node = graph.nodes.back();
+  std::vector<Tensor> inputs;
+  for (const ValueId id : node.inputs) {
+    if (id != kAbsent && !graph[id].constant) return node.outputs;
+    inputs.push_back(id == kAbsent ? Tensor() : *graph[id].constant);
+  }
+  ValueIds constants;
+  for (Tensor& result : evaluate(graph, node, inputs)) {
+    constants.push_back(graph.add_constant(std::move(result), graph[node.outputs[constants.size()]].quantization));
+  }
+  return constants;
+}
+
+// Lets a node that stays on the grid work on the integers, and dequantizes its results.
 bool dequantize_late(Rewriter& rewriter, const Node& node) {
   Graph& graph = rewriter.graph();
-  const std::optional<ValueIds> inputs = quantized_inputs(rewriter, node);
+  std::optional<ValueIds> inputs = quantized_inputs(rewriter, node);
   if (!inputs || *inputs == node.inputs || graph[node.output()].quantization) return false;
+  if (node.is("Pad") && inputs->size() > 2 && pads_with_zero(rewriter.call(node))) (*inputs)[2] = kAbsent;
   const Value& first = graph[inputs->front()];
-  if (!first.quantization ||
-      !std::ranges::all_of(data_inputs(node), [&](int i) { return same_storage(first, graph[(*inputs)[i]]); })) {
-    return false;
+  const auto is_alike = [&](int i) { return (*inputs)[i] == kAbsent || same_storage(first, graph[(*inputs)[i]]); };
+  if (!first.quantization || !std::ranges::all_of(data_inputs(node), is_alike)) return false;
+  ValueIds outputs;
+  if (node.is("Transpose")) {
+    outputs = {graph.add_transpose(inputs->front(), permutation_of(rewriter.call(node)))};
+    if (outputs[0] != inputs->front()) outputs = outputs_of_last_node(graph);
+  } else if (!first.quantization->per_axis()) {
+    rewriter.add_copy(node, *inputs, inputs->front());
+    outputs = outputs_of_last_node(graph);
+  } else if (node.op->kind == Kind::kView && first.constant) {
+    if (const auto view = view_with_channels(graph, first, graph[node.output()].shape)) outputs = {*view};
   }
-  if (first.quantization->per_axis() && !node.is("Transpose")) return false;
-  ValueIds outputs = node.is("Transpose")
-                         ? ValueIds{graph.add_transpose(inputs->front(), permutation_of(rewriter.call(node)))}
-                         : rewriter.add_copy(node, *inputs, inputs->front());
   for (ValueId& output : outputs) output = graph.add("Dequantize", {output});
-  return rewriter.replace_all(node, outputs);
+  return !outputs.empty() && rewriter.replace_all(node, outputs);
+}
+
+// A constant with one scale, or with one for each output channel of a Conv.
+bool is_quantized_filter(const Value& weights) {
+  return weights.constant && weights.quantization &&
+         (!weights.quantization->per_axis() || weights.quantization->axis == 0);
 }
 
 // A product of dequantized data and weights is taken in integers even where its result stays float.
 bool multiply_integers(Rewriter& rewriter, const Node& node) {
-  const std::optional<ValueIds> inputs = quantized_inputs(rewriter, node);
   const Graph& graph = rewriter.graph();
-  if (!inputs || *inputs == node.inputs || !graph[(*inputs)[0]].quantization || !graph[(*inputs)[1]].quantization)
-    return false;
+  const std::optional<ValueId> weights = quantized_source(rewriter, node.inputs[1]);
+  if (!weights) return false;
+  if (node.is("Conv") && is_quantized_filter(graph[*weights])) {
+    if (absorb_channel_scales(rewriter, node, *weights)) return true;
+    // It is split later, once it has its bias. Until then its weights must stay integers.
+    if (reads_joined_scales(rewriter, node)) {
+      return rewriter.replace_all(node, rewriter.add_copy(node, {node.inputs[0], *weights, node.input(2)}));
+    }
+  }
+  const std::optional<ValueIds> inputs = quantized_inputs(rewriter, node);
+  if (!inputs || *inputs == node.inputs || !graph[(*inputs)[0]].quantization) return false;
   return rewriter.replace_all(node, rewriter.add_copy(node, *inputs));
+}
+
+// True for a Relu or Clip of quantized numbers whose type cannot hold anything outside its bounds anyway.
+bool clips_nothing(const Call& call) {
+  if (!(call.node().is("Relu") || call.node().is("Clip")) || !call.output().quantization || !stored_alike(call) ||
+      !parameters_known(call)) {
+    return false;
+  }
+  const UnaryFunction bounds = call.node().op->unary(call);
+  const IntegerRange range = range_of(call.output().dtype);
+  return to_vector<int64_t>(stored_numbers(make_tensor(std::vector{bounds.alpha, bounds.beta}), call.output())) ==
+         Ints{range.lowest, range.highest};
 }
 
 // Makes the operands of a product real numbers where its sums cannot be taken in integers.
@@ -89,6 +158,9 @@ bool settle_product(Rewriter& rewriter, const Node& node) {
   const auto& data = call.value(0).quantization;
   const bool bias_in_units = call.has(2) && !is_float(call.dtype(2));
   if (is_plain_float(call) || bias_in_units || (data && !data->per_axis() && call.value(1).quantization)) return false;
+  if (reads_joined_scales(rewriter, node) && is_quantized_filter(call.value(1)) && !call.output().quantization) {
+    return split_joined_scales(rewriter, node);
+  }
   ValueIds inputs = node.inputs;
   for (ValueId& input : inputs) {
     if (graph[input].quantization) input = graph.add("Dequantize", {input});
@@ -105,7 +177,7 @@ bool fold_quantization(Rewriter& rewriter, const Node& node) {
   if (node.is("Quantize") && !rewriter.graph()[node.output()].quantization->per_axis()) {
     return rewriter.replace(node.output(), quantize_early(rewriter, node.inputs[0], node, 0));
   }
-  if (node.op->selects()) return dequantize_late(rewriter, node);
+  if (stays_on_grid(node)) return dequantize_late(rewriter, node);
   return is_product(node) && multiply_integers(rewriter, node);
 }
 
@@ -113,6 +185,7 @@ bool settle_mixed_storage(Rewriter& rewriter, const Node& node) {
   if (is_product(node)) return settle_product(rewriter, node);
   Graph& graph = rewriter.graph();
   const Call call = rewriter.call(node);
+  if (clips_nothing(call)) return rewriter.replace(node.output(), node.inputs[0]);
   if (!node.op->selects() || stored_alike(call)) return false;
   const auto convert = [&](ValueId value, ValueId model) {
     if (same_storage(graph[value], graph[model])) return value;

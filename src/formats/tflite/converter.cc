@@ -1,7 +1,6 @@
 #include "formats/tflite/converter.h"
 
 #include "base/tensor.h"
-#include "graph/inference.h"
 #include "graph/operator.h"
 
 namespace tercel::tflite {
@@ -26,6 +25,8 @@ constexpr std::string_view kBuiltinNames =
     "ASSIGN_VARIABLE BROADCAST_ARGS RANDOM_STANDARD_NORMAL BUCKETIZE RANDOM_UNIFORM MULTINOMIAL GELU "
     "DYNAMIC_UPDATE_SLICE RELU_0_TO_1 UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_SUM ATAN2 "
     "UNSORTED_SEGMENT_MIN SIGN BITCAST BITWISE_XOR RIGHT_SHIFT ";
+constexpr int kLastStableHlo = 209;
+constexpr int kComposite = 206;
 
 ValueId add_activation(ir::Graph& graph, ValueId value, int activation) {
   const auto clip = [&](double low, double high) {
@@ -48,10 +49,7 @@ ValueId NodeContext::input(std::size_t index) const {
 }
 
 Ints NodeContext::constant_ints(std::size_t index) const {
-  const ir::Value& value = graph[input(index)];
-  if (value.constant) return to_vector<int64_t>(*value.constant);
-  if (!value.derived || !fully_known(value)) unsupported("input {} ('{}') must be a constant", index, value.name);
-  return to_vector<int64_t>(*value.derived);
+  return known_ints(graph, input(index), fmt::format("input {}", index));
 }
 
 int64_t NodeContext::constant_integer(std::size_t index) const {
@@ -79,6 +77,12 @@ ValueIds NodeContext::finish(ValueId value, int activation) const {
   return {add_activation(graph, value, activation)};
 }
 
+ValueIds NodeContext::finish_moved(ValueId value) const {
+  const ir::Value& wanted = graph[output()];
+  if (!wanted.quantization || !graph[value].quantization || wanted.dtype != graph[value].dtype) return {value};
+  return {as_quantized(graph, value, *wanted.quantization)};
+}
+
 ValueIds NodeContext::finish_all(std::string_view type, ValueIds operands, ir::Attributes attributes) const {
   ir::Node node{.op = &ir::operator_named(type), .inputs = std::move(operands), .attributes = std::move(attributes)};
   for (std::size_t i = 0; i < declared_outputs.size(); ++i) node.outputs.push_back(output(i));
@@ -87,22 +91,26 @@ ValueIds NodeContext::finish_all(std::string_view type, ValueIds operands, ir::A
 
 std::string operator_name(const schema::OperatorCode& code) {
   const int number = std::max<int>(code.small_builtin_code(), code.builtin_code());
+  if (number == kComposite) return std::string(kCompositeName);
   std::string_view names = kBuiltinNames;
   for (int i = 0; i < number && !names.empty(); ++i) names.remove_prefix(names.find(' ') + 1);
-  if (number < 0 || names.empty()) return fmt::format("builtin operator {}", number);
+  if (number < 0 || names.empty()) {
+    return fmt::format("{} operator {}", number > 0 && number <= kLastStableHlo ? "StableHLO" : "builtin", number);
+  }
   return std::string(names.starts_with("CUSTOM ") ? bytes_in(code.custom_code()) : names.substr(0, names.find(' ')));
 }
 
-const Converter* find_converter(std::string_view name) {
+const Converters& all_converters() {
   static const auto* const kConverters = [] {
     auto* converters = new Converters;
-    add_layer_converters(*converters);
-    add_arithmetic_converters(*converters);
-    add_shaping_converters(*converters);
+    for (const auto add : {add_layer_converters, add_arithmetic_converters, add_shaping_converters,
+                           add_indexing_converters, add_detection_converters, add_mediapipe_converters,
+                           add_recurrent_converters}) {
+      add(*converters);
+    }
     return converters;
   }();
-  const auto found = kConverters->find(name);
-  return found == kConverters->end() ? nullptr : &found->second;
+  return *kConverters;
 }
 
 }  // namespace tercel::tflite

@@ -4,9 +4,9 @@
 #include <functional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+#include <map>
 
-#include "formats/importing.h"
+#include "formats/tensorflow.h"
 #include "formats/tflite/flat.h"
 
 namespace tercel::tflite {
@@ -15,8 +15,17 @@ using ir::kAbsent;
 using ir::ValueId;
 using ir::ValueIds;
 
+// TensorFlow writes a dilated convolution as SPACE_TO_BATCH_ND, a plain convolution and BATCH_TO_SPACE_ND. This says of
+// a value between them what the last would make of it.
+struct Batched {
+  Ints block;
+  bool convolved = false;
+  std::function<ValueId(const Ints& crops)> unbatch;  // before and after each axis of the block
+};
+
 struct NodeContext {
   ir::Graph& graph;
+  std::map<ValueId, Batched>& batched;
   const schema::Operator& op;
   ValueIds inputs;
   std::vector<ir::Value> declared_outputs;
@@ -34,6 +43,8 @@ struct NodeContext {
   ValueIds finish(std::string_view type, ValueIds operands, ir::Attributes attributes = {}, int activation = 0) const;
   // Makes `value`, which holds the right numbers, the first output.
   ValueIds finish(ValueId value, int activation = 0) const;
+  // The same, for an operator that moves stored integers as they are, whatever the output's scale.
+  ValueIds finish_moved(ValueId value) const;
   // Adds a node that gives all outputs.
   ValueIds finish_all(std::string_view type, ValueIds operands, ir::Attributes attributes) const;
 };
@@ -44,16 +55,23 @@ const Options& required(const Options* options) {
   return *options;
 }
 
+// An operator that comes with a subgraph of plainer ones.
+inline constexpr std::string_view kCompositeName = "STABLEHLO_COMPOSITE";
+
 // Such as "CONV_2D", or a custom operator's own name.
 std::string operator_name(const schema::OperatorCode& code);
 
 using Converter = std::function<ValueIds(const NodeContext&)>;
-using Converters = std::unordered_map<std::string_view, Converter>;
-const Converter* find_converter(std::string_view name);
+using Converters = std::map<std::string_view, Converter>;
+const Converters& all_converters();
 
 // Each is defined in the file of its name.
 void add_layer_converters(Converters& converters);
 void add_arithmetic_converters(Converters& converters);
 void add_shaping_converters(Converters& converters);
+void add_indexing_converters(Converters& converters);
+void add_detection_converters(Converters& converters);
+void add_mediapipe_converters(Converters& converters);
+void add_recurrent_converters(Converters& converters);
 
 }  // namespace tercel::tflite

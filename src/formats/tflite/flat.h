@@ -1,6 +1,10 @@
 // Checked access to the lists of a verified FlatBuffer, any of which may be missing.
 #pragma once
 
+// FlexBuffers can read a number from a string, and would need a compiled library to do so whatever the locale.
+#define FLATBUFFERS_LOCALE_INDEPENDENT 0
+#include <flatbuffers/flexbuffers.h>
+
 #include <cstring>
 #include <string>
 #include <string_view>

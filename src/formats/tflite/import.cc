@@ -1,135 +1,159 @@
 #include "formats/tflite/import.h"
 
-#include <array>
-
-#include "base/tensor.h"
 #include "formats/tflite/converter.h"
+#include "formats/tflite/metadata.h"
+#include "formats/widening.h"
 
 namespace tercel::tflite {
 namespace {
 
-std::optional<DType> find_type(int code) {
-  using enum DType;
-  constexpr std::nullopt_t kNone = std::nullopt;
-  static constexpr std::array<std::optional<DType>, 17> kTypes = {kFloat32, kFloat16, kInt32, kUint8,  kInt64,   kNone,
-                                                                  kBool,    kInt16,   kNone,  kInt8,   kFloat64, kNone,
-                                                                  kUint64,  kNone,    kNone,  kUint32, kUint16};
-  return code >= 0 && code < std::ssize(kTypes) ? kTypes[code] : kNone;
-}
+constexpr int kMaxNesting = 64;
 
-// Wider integers with a scale are biases, which count in units of their operator's sum whatever the file says.
-std::optional<Quantization> quantization_of(const schema::Tensor& tensor, DType dtype) {
-  const schema::Quantization* stored = tensor.quantization();
-  if (stored == nullptr || !is_integer(dtype) || size_of(dtype) > 2) return std::nullopt;
-  Quantization quantization{numbers_in<float>(stored->scale()), numbers_in<std::int32_t>(stored->zero_point())};
-  if (quantization.scale.empty() || quantization.scale == std::vector{0.F}) return std::nullopt;
-  if (quantization.zero_point.size() <= 1) {
-    quantization.zero_point.resize(quantization.scale.size(),
-                                   quantization.zero_point.empty() ? 0 : quantization.zero_point[0]);
-  }
-  if (quantization.per_axis() && count_of(tensor.shape()) > 1) quantization.axis = stored->axis();
-  return quantization;
-}
-
-class Importer {
+// Adds the operators of one subgraph.
+class SubGraphImporter {
  public:
-  explicit Importer(const SharedBytes& file)
+  // `budget` is how many more tensors and operators may be read, by this and all other subgraphs.
+  SubGraphImporter(const File& file, std::size_t index, ir::Graph& graph, int64_t& budget, int depth)
       : file_(file),
-        model_(*schema::GetModel(file.data)),
-        subgraph_(entry(model_.subgraphs(), 0, "subgraph")),
-        values_(count_of(subgraph_.tensors()), kAbsent) {}
-
-  ir::Graph import() && {
-    for (const std::size_t index : numbers_in<std::size_t>(subgraph_.inputs())) {
-      const ir::Value input = declared(index);
-      if (!input.typed) unsupported("input '{}' is not a tensor of plain numbers", input.name);
-      values_[index] = graph_.add_input(input.name, input.dtype, input.shape, input.quantization);
+        subgraph_(entry(file.model.subgraphs(), index, "subgraph")),
+        graph_(graph),
+        budget_(budget),
+        depth_(depth),
+        values_(count_of(subgraph_.tensors()), kAbsent) {
+    budget -= static_cast<int64_t>(values_.size() + count_of(subgraph_.operators()) + 1);
+    if (depth > kMaxNesting || budget < 0) {
+      fail(ErrorKind::kLimit, "the model has more than {} nodes or {} levels of subgraphs, the limit", ir::kMaxNodes,
+           kMaxNesting);
     }
+  }
+
+  ValueIds run(const ValueIds& inputs) && {
+    const auto input_indices = numbers_in<std::size_t>(subgraph_.inputs());
+    if (input_indices.size() != inputs.size()) invalid_model("its inputs do not match those of its subgraph");
+    for (std::size_t i = 0; i < inputs.size(); ++i) slot(input_indices[i]) = inputs[i];
     for (std::size_t i = 0; i < count_of(subgraph_.operators()); ++i) add(entry(subgraph_.operators(), i, "operator"));
-    for (const std::size_t index : numbers_in<std::size_t>(subgraph_.outputs()))
-      add_output(graph_, find(index), declared(index));
-    if (graph_.outputs.empty()) invalid_model("this TFLite model has no outputs");
-    return std::move(graph_);
+    ValueIds outputs;
+    for (const std::size_t index : numbers_in<std::size_t>(subgraph_.outputs())) outputs.push_back(find(index));
+    return outputs;
   }
 
  private:
-  ir::Value declared(std::size_t index) const {
-    const schema::Tensor& tensor = entry(subgraph_.tensors(), index, "tensor");
-    ir::Value value{.name = std::string(bytes_in(tensor.name()))};
-    if (value.name.empty()) value.name = fmt::format("tensor_{}", index);
-    value.shape =
-        numbers_in<int64_t>(count_of(tensor.shape_signature()) > 0 ? tensor.shape_signature() : tensor.shape());
-    if (const std::optional<DType> dtype = find_type(tensor.type())) {
-      value.typed = true;
-      value.dtype = *dtype;
-      value.quantization = quantization_of(tensor, *dtype);
-    }
-    return value;
-  }
-
-  std::string_view buffer(std::size_t index) const {
-    const schema::Buffer& stored = entry(model_.buffers(), index, "buffer");
-    if (stored.offset() <= 1) return bytes_in(stored.data());
-    if (stored.offset() > file_.size || stored.size() > file_.size - stored.offset()) {
-      invalid_model("this TFLite model is truncated; download or export it again");
-    }
-    return file_.text().substr(stored.offset(), stored.size());
+  ValueId& slot(std::size_t index) {
+    entry(subgraph_.tensors(), index, "tensor");
+    return values_[index];
   }
 
   // A tensor that no operator has written is a constant.
   ValueId find(std::size_t index) {
-    const schema::Tensor& tensor = entry(subgraph_.tensors(), index, "tensor");
-    if (values_[index] != kAbsent) return values_[index];
-    ir::Value value = declared(index);
-    return values_[index] =
-               in_context([&] { return fmt::format("tensor '{}'", declared(index).name); },
-                          [&] {
-                            value.shape = numbers_in<int64_t>(tensor.shape());
-                            // What cannot be read stays untyped, and makes the operators that use it unsupported.
-                            value.typed = value.typed && tensor.sparsity() == nullptr && !tensor.is_variable();
-                            if (value.typed)
-                              value.constant = tensor_in(file_, buffer(tensor.buffer()), value.dtype, value.shape);
-                            return graph_.add_value(std::move(value));
-                          });
+    ValueId& value = slot(index);
+    if (value != kAbsent) return value;
+    const ir::Value declared = declared_tensor(subgraph_, index);
+    const auto read = [&] { return ValueIds{graph_.add_value(constant_tensor(file_, subgraph_, index))}; };
+    value = import_node(graph_, {.type = "constant", .outputs = {{.name = declared.name}}}, read)[0];
+    return value;
+  }
+
+  Conversion conversion_of(const std::string& type, const NodeContext& node) {
+    if (type == kCompositeName) {
+      return [&] {
+        const std::size_t index = required(node.op.more_options_as_Composite()).subgraph();
+        return SubGraphImporter(file_, index, graph_, budget_, depth_ + 1).run(node.inputs);
+      };
+    }
+    const auto found = all_converters().find(type);
+    if (found == all_converters().end()) return {};
+    return [&node, found] { return found->second(node); };
   }
 
   void add(const schema::Operator& op) {
-    SourceNode source{.type = operator_name(entry(model_.operator_codes(), op.opcode_index(), "operator code"))};
+    SourceNode source{.type = operator_name(entry(file_.model.operator_codes(), op.opcode_index(), "operator code"))};
+    if (source.type == "edgetpu-custom-op") {
+      unsupported(
+          "this model was compiled for the Coral Edge TPU (it has the operator edgetpu-custom-op), and holds code for "
+          "that chip alone. Give the .tflite file that it was compiled from, which usually has the same name without "
+          "'_edgetpu'");
+    }
     for (const int index : numbers_in<int>(op.inputs())) source.inputs.push_back(index == -1 ? kAbsent : find(index));
     const auto output_indices = numbers_in<std::size_t>(op.outputs());
-    for (const std::size_t index : output_indices) source.outputs.push_back(declared(index));
-    NodeContext context{graph_, op, source.inputs, source.outputs};
-    for (ir::Value& output : source.outputs)
+    if (output_indices.empty() && all_converters().contains(source.type)) invalid_model("a {} has no output", source.type);
+    for (const std::size_t index : output_indices) {
+      ir::Value& output = source.outputs.emplace_back(declared_tensor(subgraph_, index));
+      output.dtype = widened_integer(output.dtype);
       output.typed = output.typed && !output.shape.empty();  // often just left out
-    Conversion conversion;
-    if (const Converter* converter = find_converter(source.type))
-      conversion = [&, converter] { return (*converter)(context); };
-    const ValueIds outputs = import_node(graph_, std::move(source), conversion);
-    if (!graph_.nodes.empty() && graph_.nodes.back().opaque_type == "edgetpu-custom-op") {
-      graph_.nodes.back().opaque_reason =
-          "this model was compiled for the Coral Edge TPU, and holds code for that chip alone; give the .tflite file "
-          "that it "
-          "was compiled from, which usually has the same name without '_edgetpu'";
     }
-    for (std::size_t i = 0; i < outputs.size(); ++i) values_[output_indices[i]] = outputs[i];
+    const NodeContext node{graph_, batched_, op, source.inputs, source.outputs};
+    const Conversion conversion = conversion_of(source.type, node);
+    const ValueIds outputs = import_node(graph_, std::move(source), conversion);
+    for (std::size_t i = 0; i < outputs.size(); ++i) slot(output_indices[i]) = outputs[i];
   }
 
-  const SharedBytes& file_;
-  const schema::Model& model_;
+  const File& file_;
   const schema::SubGraph& subgraph_;
+  ir::Graph& graph_;
+  int64_t& budget_;
+  int depth_;
   ValueIds values_;  // by tensor index
-  ir::Graph graph_;
+  std::map<ValueId, Batched> batched_;
 };
+
+using NamedTensors = flatbuffers::Vector<flatbuffers::Offset<schema::NamedTensor>>;
+
+// `tensors` has the tensor index of each port.
+void add_aliases(const NamedTensors* names, const flatbuffers::Vector<int>* tensors, std::vector<ir::Port>& ports) {
+  std::multimap<std::size_t, ir::Port*> unnamed;
+  for (ir::Port& port : ports) unnamed.emplace(tensors->Get(&port - ports.data()), &port);
+  for (std::size_t i = 0; i < count_of(names); ++i) {
+    const schema::NamedTensor& named = entry(names, i, "name");
+    const auto found = unnamed.lower_bound(named.tensor());
+    if (found == unnamed.end() || found->first != named.tensor()) continue;
+    found->second->aliases.emplace_back(bytes_in(named.name()));
+    if (std::next(found) != unnamed.end() && std::next(found)->first == found->first) unnamed.erase(found);  // a tensor may be several outputs
+  }
+}
 
 }  // namespace
 
-ir::Graph import_model(const SharedBytes& file) {
-  flatbuffers::Verifier verifier(reinterpret_cast<const std::uint8_t*>(file.data),
-                                 std::min<std::size_t>(file.size, FLATBUFFERS_MAX_BUFFER_SIZE - 1), 64,
+ir::Graph import_model(const SharedBytes& bytes) {
+  flatbuffers::Verifier verifier(reinterpret_cast<const std::uint8_t*>(bytes.data),
+                                 std::min<std::size_t>(bytes.size, FLATBUFFERS_MAX_BUFFER_SIZE - 1), 64,
                                  16 * ir::kMaxNodes);
-  if (!schema::VerifyModelBuffer(verifier))
+  if (!schema::VerifyModelBuffer(verifier)) {
     invalid_model("this TFLite model is truncated or damaged; download or export it again");
-  return Importer(file).import();
+  }
+  const File file{bytes, *schema::GetModel(bytes.data)};
+  const schema::SubGraph& subgraph = entry(file.model.subgraphs(), 0, "subgraph");
+  ir::Graph graph;
+  ValueIds inputs;
+  for (const std::size_t index : numbers_in<std::size_t>(subgraph.inputs())) {
+    const ir::Value input = declared_tensor(subgraph, index);
+    if (!input.typed) unsupported("input '{}' is not a tensor of plain numbers", input.name);
+    inputs.push_back(add_widened_input(graph, input, widened_integer(input.dtype)));
+  }
+  int64_t budget = 8 * ir::kMaxNodes;
+  const ValueIds outputs = SubGraphImporter(file, 0, graph, budget, 0).run(inputs);
+  if (outputs.empty()) invalid_model("this TFLite model has no outputs");
+  const auto output_indices = numbers_in<std::size_t>(subgraph.outputs());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const ir::Value output = declared_tensor(subgraph, output_indices[i]);
+    add_output(graph, output.dtype == DType::kInt32 ? narrowed(graph, outputs[i], output.dtype) : outputs[i], output);
+  }
+  for (std::size_t i = 0; i < count_of(file.model.signatures()); ++i) {
+    const schema::Signature& signature = entry(file.model.signatures(), i, "signature");
+    if (signature.subgraph() != 0) continue;
+    add_aliases(signature.inputs(), subgraph.inputs(), graph.inputs);
+    add_aliases(signature.outputs(), subgraph.outputs(), graph.outputs);
+    break;
+  }
+  read_metadata(file, graph);
+  remove_unused(graph);
+  return graph;
+}
+
+std::vector<std::string> operator_names() {
+  std::vector<std::string> names = {std::string(kCompositeName)};
+  for (const auto& [name, converter] : all_converters()) names.emplace_back(name);
+  std::ranges::sort(names);
+  return names;
 }
 
 }  // namespace tercel::tflite

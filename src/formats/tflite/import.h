@@ -8,4 +8,7 @@ namespace tercel::tflite {
 
 ir::Graph import_model(const SharedBytes& file);
 
+// The operators that can be imported, as TFLite spells them.
+std::vector<std::string> operator_names();
+
 }  // namespace tercel::tflite

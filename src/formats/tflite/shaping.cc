@@ -1,25 +1,13 @@
 // TFLite's operators that reshape and rearrange.
-#include <bit>
-#include <limits>
-
+#include "base/tensor.h"
 #include "formats/tflite/converter.h"
 
 namespace tercel::tflite {
 namespace {
 
-constexpr int64_t kPastEnd = std::numeric_limits<int64_t>::max();
-
-// TFLite moves the stored integers of these operators as they are, whatever the output's scale.
-ValueIds finish_moved(const NodeContext& node, ValueId moved) {
-  const ir::Value& wanted = node.graph[node.output()];
-  if (!wanted.quantization || !node.graph[moved].quantization || wanted.dtype != node.graph[moved].dtype)
-    return {moved};
-  return {as_quantized(node.graph, moved, *wanted.quantization)};
-}
-
 ValueIds finish_moved(const NodeContext& node, std::string_view type, ValueIds operands,
                       ir::Attributes attributes = {}) {
-  return finish_moved(node, node.graph.add_alike(type, std::move(operands), std::move(attributes)));
+  return node.finish_moved(node.graph.add_alike(type, std::move(operands), std::move(attributes)));
 }
 
 ValueIds convert_reshape(const NodeContext& node) {
@@ -70,67 +58,75 @@ ValueIds convert_split(const NodeContext& node) {
 }
 
 ValueIds convert_split_by_lengths(const NodeContext& node) {
-  const int axis = normalize_axis(node.constant_integer(2), rank_of(node.shape()));
-  Ints lengths = node.constant_ints(1);
-  if (const auto open = std::ranges::find(lengths, -1); open != lengths.end()) {
-    if (node.shape()[axis] == kFreeAxis) unsupported("the rest of a free axis cannot be split off");
-    *open = 0;
-    int64_t rest = node.shape()[axis];
-    for (const int64_t length : lengths) rest -= std::clamp<int64_t>(length, 0, kMaxElements);
-    *open = rest;
-  }
-  return node.finish_all("Split", {node.input(0), node.graph.add_ints(lengths)}, {{"axis", axis}});
+  return add_split(node.graph, node.input(0), node.constant_integer(2), node.input(1));
 }
 
 ValueIds convert_slice(const NodeContext& node) {
-  const Ints starts = node.constant_ints(1);
-  Ints ends = node.constant_ints(2);
-  for (std::size_t i = 0; i < std::min(starts.size(), ends.size()); ++i) {
-    if (ends[i] < 0 || __builtin_add_overflow(starts[i], ends[i], &ends[i])) ends[i] = kPastEnd;
-  }
-  return finish_moved(node, "Slice", {node.input(0), node.graph.add_ints(starts), node.graph.add_ints(ends)});
+  ir::Graph& graph = node.graph;
+  const ValueId sizes = node.input(2);
+  const ValueId to_end = graph.add("Less", {sizes, add_number_like(graph, sizes, 0)});
+  const ValueId ends = graph.add("Where", {to_end, graph.add_ints({kPastEnd}), graph.add("Add", {node.input(1), sizes})});
+  return finish_moved(node, "Slice", {node.input(0), node.input(1), ends});
 }
 
 ValueIds convert_strided_slice(const NodeContext& node) {
-  ir::Graph& graph = node.graph;
   const auto& options = required(node.op.options_as_StridedSlice());
-  const Ints begins = node.constant_ints(1);
-  const Ints limits = node.constant_ints(2);
-  const Ints strides = node.constant_ints(3);
-  const int count = rank_of(begins);
-  if (count > 2 * kMaxRank || rank_of(limits) != count || rank_of(strides) != count)
-    invalid_model("its begins, ends and strides do not match");
-  if (options.offset()) unsupported("ends that are offsets are not supported");
-  Ints added;
-  Ints dropped;
-  Ints axes;
-  Ints starts;
-  Ints ends;
-  Ints steps;
-  const int rank =
-      rank_of(node.shape()) +
-      std::popcount(static_cast<unsigned>(options.new_axis_mask() & ~options.ellipsis_mask()) % (1U << count));
-  for (int i = 0, axis = 0; i < count; ++i, ++axis) {
-    const auto marked = [i](int mask) { return (mask >> i & 1) != 0; };
-    if (marked(options.ellipsis_mask())) {
-      axis += rank - count;
-    } else if (marked(options.new_axis_mask())) {
-      added.push_back(axis);
-    } else {
-      const bool drop = marked(options.shrink_axis_mask());
-      const bool forward = drop || strides[i] > 0;
-      axes.push_back(axis);
-      steps.push_back(drop ? 1 : strides[i]);
-      starts.push_back(marked(options.begin_mask()) ? (forward ? 0 : -1) : begins[i]);
-      ends.push_back(marked(options.end_mask()) ? (forward ? kPastEnd : -kPastEnd) : limits[i]);
-      if (drop) ends.back() = starts.back() == -1 ? kPastEnd : std::min(starts.back(), kMaxElements) + 1;
-      if (drop) dropped.push_back(axis);
-    }
+  const ValueId ends = options.offset() ? node.graph.add("Add", {node.input(1), node.input(2)}) : node.input(2);
+  return node.finish_moved(add_strided_slice(node.graph, node.input(0), node.input(1), ends, node.constant_ints(3),
+                                             {options.begin_mask(), options.end_mask(), options.ellipsis_mask(),
+                                              options.new_axis_mask(), options.shrink_axis_mask()}));
+}
+
+ValueIds convert_reverse(const NodeContext& node) {
+  return node.finish_moved(add_reversal(node.graph, node.input(0), node.constant_ints(1)));
+}
+
+// Input 2 of the two operators below: what comes before and after each axis of the block.
+Ints block_margins(const NodeContext& node, const Ints& block) {
+  Ints margins = node.constant_ints(2);
+  if (margins.size() != 2 * block.size() ||
+      std::ranges::any_of(margins, [](int64_t margin) { return margin < 0 || margin > kMaxElements; })) {
+    invalid_model("its margins [{}] do not fit its block", fmt::join(margins, ", "));
   }
-  ValueId value = added.empty() ? node.input(0) : graph.add_alike("Unsqueeze", {node.input(0), graph.add_ints(added)});
-  value = graph.add_alike(
-      "Slice", {value, graph.add_ints(starts), graph.add_ints(ends), graph.add_ints(axes), graph.add_ints(steps)});
-  return finish_moved(node, dropped.empty() ? value : graph.add_alike("Squeeze", {value, graph.add_ints(dropped)}));
+  return margins;
+}
+
+ValueId add_margins(ir::Graph& graph, ValueId x, const Ints& margins, const Ints& crops) {
+  const std::size_t count = margins.size() / 2;
+  Ints pads(margins.size());
+  Ints axes(count);
+  for (std::size_t i = 0; i < margins.size(); ++i) {
+    pads[i % 2 * count + i / 2] = margins[i] - crops[i];
+    axes[i / 2] = static_cast<int64_t>(i / 2) + 1;
+  }
+  return graph.add_alike("Pad", {x, graph.add_ints(pads), kAbsent, graph.add_ints(axes)});
+}
+
+ValueIds convert_space_to_batch(const NodeContext& node) {
+  const Ints block = node.constant_ints(1);
+  const auto unbatch = [&graph = node.graph, x = node.input(0), margins = block_margins(node, block)](
+                           const Ints& crops) { return add_margins(graph, x, margins, crops); };
+  const ValueId output = add_space_to_batch(node.graph, unbatch(Ints(2 * block.size())), block);
+  node.batched[output] = {block, false, unbatch};
+  return {output};
+}
+
+ValueIds convert_batch_to_space(const NodeContext& node) {
+  const Ints block = node.constant_ints(1);
+  const Ints crops = block_margins(node, block);
+  const auto found = node.batched.find(node.input(0));
+  if (found != node.batched.end() && found->second.block == block) return node.finish_moved(found->second.unbatch(crops));
+  const ValueId whole = add_batch_to_space(node.graph, node.input(0), block);
+  return node.finish_moved(add_margins(node.graph, whole, Ints(crops.size()), crops));
+}
+
+ValueIds convert_zeros_like(const NodeContext& node) {
+  ir::Graph& graph = node.graph;
+  return node.finish(graph.add("Expand", {add_number_like(graph, node.input(0), 0), graph.add("Shape", {node.input(0)})}));
+}
+
+ValueIds convert_broadcast_shapes(const NodeContext& node) {
+  return {node.graph.add_ints(broadcast(node.constant_ints(0), node.constant_ints(1)))};
 }
 
 ValueIds convert_pad(const NodeContext& node) {
@@ -140,13 +136,6 @@ ValueIds convert_pad(const NodeContext& node) {
   const schema::OneByte* mirror = node.op.options_as_MirrorPad();
   const char* mode = mirror == nullptr ? "constant" : mirror->value() == 0 ? "reflect" : "symmetric";
   return finish_moved(node, "Pad", {node.input(0), pads, node.optional_input(2)}, {{"mode", mode}});
-}
-
-ValueIds convert_gather(const NodeContext& node) {
-  const schema::Integers* options = node.op.options_as_Gather();
-  if (options != nullptr && options->second() != 0) unsupported("batch axes are not supported");
-  return finish_moved(node, "Gather", {node.input(0), node.input(1)},
-                      {{"axis", options != nullptr ? options->first() : 0}});
 }
 
 Converter block_shuffle(std::string_view type, const schema::Integers* (schema::Operator::*options_of)() const) {
@@ -164,27 +153,32 @@ Converter moved(std::string_view type, std::size_t data, std::size_t parameter) 
 
 void add_shaping_converters(Converters& converters) {
   converters.insert(
-      {{"BROADCAST_TO", moved("Expand", 0, 1)},
+      {{"BATCH_TO_SPACE_ND", convert_batch_to_space},
+{"BROADCAST_ARGS", convert_broadcast_shapes},
+{"BROADCAST_TO", moved("Expand", 0, 1)},
        {"CONCATENATION", convert_concatenation},
        {"DEPTH_TO_SPACE", block_shuffle("DepthToSpace", &schema::Operator::options_as_DepthToSpace)},
        {"EXPAND_DIMS", moved("Unsqueeze", 0, 1)},
        {"FILL", moved("Expand", 1, 0)},
-       {"GATHER", convert_gather},
        {"MIRROR_PAD", convert_pad},
        {"PACK", convert_pack},
        {"PAD", convert_pad},
        {"PADV2", convert_pad},
-       {"RESHAPE", convert_reshape},
+       {"RANK", [](const NodeContext& node) { return node.finish(node.graph.add_constant(make_scalar(rank_of(node.shape())))); }},
+{"RESHAPE", convert_reshape},
+{"REVERSE_V2", convert_reverse},
        {"SHAPE", [](const NodeContext& node) { return node.finish(node.graph.add("Shape", {node.input(0)})); }},
        {"SLICE", convert_slice},
-       {"SPACE_TO_DEPTH", block_shuffle("SpaceToDepth", &schema::Operator::options_as_SpaceToDepth)},
+       {"SPACE_TO_BATCH_ND", convert_space_to_batch},
+{"SPACE_TO_DEPTH", block_shuffle("SpaceToDepth", &schema::Operator::options_as_SpaceToDepth)},
        {"SPLIT", convert_split},
        {"SPLIT_V", convert_split_by_lengths},
        {"SQUEEZE", convert_squeeze},
        {"STRIDED_SLICE", convert_strided_slice},
        {"TILE", moved("Tile", 0, 1)},
        {"TRANSPOSE", convert_transpose},
-       {"UNPACK", convert_unpack}});
+       {"UNPACK", convert_unpack},
+{"ZEROS_LIKE", convert_zeros_like}});
 }
 
 }  // namespace tercel::tflite
