@@ -26,11 +26,9 @@ ValueIds import_node(ir::Graph& graph, SourceNode source, const Conversion& conv
       if (outputs.size() < source.outputs.size()) unsupported("output {} is not supported", outputs.size());
       outputs.resize(source.outputs.size());
       for (std::size_t i = 0; i < outputs.size(); ++i) {
-        if (outputs[i] < first_new_value)
-          outputs[i] = graph.add_alike("Identity", {outputs[i]});  // it has a name already
-        graph[outputs[i]].name = source.outputs[i].name;
-      }
-      return outputs;
+        outputs[i] = name_output(graph, outputs[i], first_new_value, source.outputs[i].name);
+}
+return outputs;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kUnsupported) fail(error.kind(), "{}: {}", describe(opaque), error.what());
       opaque.opaque_reason = error.what();
@@ -39,6 +37,12 @@ ValueIds import_node(ir::Graph& graph, SourceNode source, const Conversion& conv
   }
   for (ir::Value& output : source.outputs) opaque.outputs.push_back(graph.add_value(std::move(output)));
   return graph.add_node(std::move(opaque)).outputs;
+}
+
+ValueId name_output(ir::Graph& graph, ValueId value, ValueId first_new_value, const std::string& name) {
+  if (value < first_new_value || (!graph[value].name.empty() && graph[value].name != name)) value = graph.add_alike("Identity", {value});
+  graph[value].name = name;
+  return value;
 }
 
 void add_output(ir::Graph& graph, ValueId value, const ir::Value& declared) {

@@ -24,6 +24,9 @@ using Conversion = std::function<ir::ValueIds()>;
 // unsupported, the node is kept as an opaque one, so that all such nodes can be reported together.
 ir::ValueIds import_node(ir::Graph& graph, SourceNode source, const Conversion& convert);
 
+// Names a conversion's output, or a copy of it if it is not the conversion's own or has a name already.
+ir::ValueId name_output(ir::Graph& graph, ir::ValueId value, ir::ValueId first_new_value, const std::string& name);
+
 // Makes `value` an output. If the file declares another shape for it than the derived one, the user is warned.
 void add_output(ir::Graph& graph, ir::ValueId value, const ir::Value& declared);
 

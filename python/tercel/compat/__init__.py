@@ -1,0 +1,1 @@
+"""Tercel behind the interfaces of other libraries."""
