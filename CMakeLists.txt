@@ -31,9 +31,13 @@ add_compile_options(-ffp-contract=off -fno-math-errno -ffunction-sections -fdata
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi $<$<BOOL:${TERCEL_WERROR}>:-Werror>)
 add_link_options(-Wl,--gc-sections)
 
+include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
 include(cmake/Variants.cmake)
 
+if(NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()
 if(TERCEL_PYTHON)
   include(cmake/Python.cmake)
 endif()

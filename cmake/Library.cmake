@@ -1,21 +1,5 @@
 # The library. `tercel_objects` is all of it, with its insides visible to the tests; `tercel` is the shared library.
 
-find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(JPEG REQUIRED)
-find_package(PNG REQUIRED)
-find_package(pugixml REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(CLI11 REQUIRED)
-find_library(EXIF_LIBRARY exif REQUIRED)
-find_library(MINIZIP_LIBRARY minizip REQUIRED)
-find_path(STB_INCLUDE stb/stb_image.h REQUIRED)
-find_path(HIGHWAY_INCLUDE hwy/highway.h REQUIRED)
-find_path(PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
-find_path(FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
-find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
-find_program(FLATC flatc REQUIRED)
-
 # Adds the sources under `folder` to `target`. In a unity build, each subfolder is one unit.
 function(tercel_add_sources target folder)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "EXCEPT" "")

@@ -1,9 +1,5 @@
 # The Python package. The build leaves one that can be imported in <build folder>/python.
 
-find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
-if(NOT Python_FOUND)
-  message(FATAL_ERROR "Python's headers are missing. Run:\n  sudo apt-get install python3-dev\n")
-endif()
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)

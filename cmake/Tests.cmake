@@ -1,6 +1,5 @@
 # One GoogleTest program for everything under tests/.
 
-find_package(GTest REQUIRED)
 add_executable(tercel_tests)
 tercel_add_sources(tercel_tests tests EXCEPT "/tests/fuzz/")
 target_include_directories(tercel_tests PRIVATE tests)
