@@ -5,10 +5,13 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
+#include "tercel/preprocess.h"
 #include "tercel/tensor.h"
 
 namespace tercel {
@@ -28,8 +31,41 @@ struct NodeInfo {
   std::string reason;  ///< Why it is not supported.
 };
 
+/// The attributes of an ONNX node.
+using NodeAttributes = std::map<std::string, std::variant<std::int64_t, float, std::string, std::vector<std::int64_t>,
+                                                          std::vector<float>, std::vector<std::string>, Tensor>>;
+
+struct CutOptions {
+  /// Tensors that become inputs. The old inputs follow them, where they are still needed.
+  std::vector<std::string> inputs;
+  /// The tensors that become the outputs. If there are none, the outputs stay.
+  std::vector<std::string> outputs;
+};
+
+/// What is left unset stays as it is.
+struct InputOptions {
+  /// A float type for a quantized input takes real numbers. An integer type for an input that the model quantizes at
+  /// once takes the quantized numbers, unless there is a `preprocess`. Any other type is converted by value.
+  std::optional<DType> dtype;
+  /// "NHWC" or "NCHW".
+  std::string layout;
+  /// How pictures become the input, which tasks then know. If `dtype` is uint8, the input takes pixels in the order of
+  /// `color`, and the model applies `mean` and `std` itself.
+  std::optional<Preprocess> preprocess;
+};
+
+/// What is left unset stays as it is.
+struct OutputOptions {
+  /// A float type gives real numbers. An integer type for an output that the model dequantizes gives the quantized ones.
+  std::optional<DType> dtype;
+  /// "NHWC" or "NCHW".
+  std::string layout;
+};
+
 /// A model as data, before it is prepared for a device. It may hold operators that Tercel cannot run.
-/// Copies are independent, and share their weights.
+/// Copies are independent, and share their weights. An edit that fails leaves the graph as it was.
+///
+/// A tensor is named as in the file. The name of a node stands for its first result.
 class TERCEL_API Graph {
  public:
   explicit Graph(ir::Graph graph);
@@ -38,9 +74,30 @@ class TERCEL_API Graph {
   std::vector<TensorInfo> outputs() const;
   std::vector<NodeInfo> nodes() const;
 
-  /// Gives the named inputs new shapes, and derives all others again. If the model cannot take them, the error names
-  /// the node, and the graph stays as it was.
+  /// Gives the named inputs new shapes, in which axes may be free, and derives all others again. A constant that holds
+  /// an old length, as in a Reshape, is adapted where there is one way to read it. Otherwise the error names the node.
   void reshape(const Shapes& shapes);
+
+  /// Renames a tensor, and with it the input or output that it is.
+  void rename(const std::string& name, const std::string& new_name);
+
+  /// Adds a copy of `values`, for `add_node` to read.
+  void add_constant(const std::string& name, const TensorView& values);
+
+  /// Adds an operator, with the type, inputs and attributes that ONNX gives it. An empty name leaves an optional input
+  /// out. A quantized input counts as the real numbers that it stands for.
+  void add_node(const std::string& type, const std::vector<std::string>& inputs,
+                const std::vector<std::string>& outputs, const NodeAttributes& attributes = {});
+
+  /// Makes a tensor the last output, unless it is an output already.
+  void add_output(const std::string& name);
+
+  /// Keeps only the part of the model between the given tensors.
+  void cut(const CutOptions& options);
+
+  /// Changes the form in which an input is given, or an output comes. Its name and position stay.
+  void set_input(const std::string& name, const InputOptions& options);
+  void set_output(const std::string& name, const OutputOptions& options);
 
   /// For the library's own use.
   const ir::Graph& representation() const { return *graph_; }
@@ -49,7 +106,7 @@ class TERCEL_API Graph {
   std::shared_ptr<const ir::Graph> graph_;
 };
 
-/// Reads an ONNX or TFLite model. The format is told by the contents.
+/// Reads an ONNX, TFLite or OpenVINO IR model. The format is told by the contents.
 TERCEL_API Graph read(const std::filesystem::path& path);
 TERCEL_API Graph read(std::span<const std::byte> bytes);
 

@@ -8,4 +8,5 @@
 #include "tercel/model.h"
 #include "tercel/preprocess.h"
 #include "tercel/system.h"
+#include "tercel/tasks.h"
 #include "tercel/tensor.h"

@@ -58,7 +58,7 @@ std::optional<DType> dtype_of_format(std::string_view format, std::size_t size) 
 Array::Array(nb::handle object, bool writable, const std::function<std::string()>& what) : Array() {
   nb::object converted;
   if (PyObject_CheckBuffer(object.ptr()) == 0) {
-    converted = from_package("as_array")(object, writable, to_python(what()));
+    converted = from_arguments("as_array")(object, writable, to_python(what()));
     object = converted;
   }
   std::optional<DType> dtype;
@@ -85,7 +85,7 @@ Array::Array(nb::handle object, bool writable, const std::function<std::string()
 nb::object to_python(DType dtype) { return nb::borrow(numpy().dtypes[static_cast<std::size_t>(dtype)]); }
 
 DType to_dtype(nb::handle dtype) {
-  const std::string name = to_text(from_package("dtype_name")(dtype));
+  const std::string name = to_text(from_arguments("dtype_name")(dtype));
   for (std::size_t i = 0; i < kDTypeCount; ++i) {
     if (name_of(static_cast<DType>(i)) == name) return static_cast<DType>(i);
   }

@@ -3,6 +3,9 @@
 
 #include <cxxabi.h>
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 #include <unistd.h>
 
 #include <exception>
@@ -18,8 +21,9 @@ namespace tercel::python {
 
 namespace nb = nanobind;
 
-// Something that is written in Python, from the package's `_types`.
+// What is written in Python: a name from the package's `_types`, or from its `_arguments`.
 nb::object from_package(const char* name);
+nb::object from_arguments(const char* name);
 
 // Raises tercel.ArgumentTypeError: "`expected`, but got <the type of `given`>".
 [[noreturn]] void refuse_type(const std::string& expected, nb::handle given);
@@ -36,6 +40,9 @@ nb::list to_python(const std::vector<NodeInfo>& nodes);
 nb::dict to_dict(nb::handle mapping);
 // None, or a mapping from names to sequences in which None is a free axis.
 Shapes to_shapes(nb::handle shapes);
+std::optional<Preprocess> to_preprocess(nb::handle preprocess);
+nb::object to_python(const std::optional<Preprocess>& preprocess);
+bool is_path(nb::handle object);
 std::filesystem::path to_path(nb::handle path);
 // A Graph, or one read from a path or from bytes.
 Graph to_graph(nb::handle source);
@@ -72,5 +79,6 @@ auto without_gil(const Body& body) {
 void bind_arrays(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_pictures(nb::module_& module);
 
 }  // namespace tercel::python

@@ -29,6 +29,8 @@ std::string bytes_to_text(PyObject* encoded) {
 
 nb::object from_package(const char* name) { return nb::module_::import_("tercel._types").attr(name); }
 
+nb::object from_arguments(const char* name) { return nb::module_::import_("tercel._arguments").attr(name); }
+
 void refuse_type(const std::string& expected, nb::handle given) {
   const std::string message = expected + ", but got " + nb::inst_name(given).c_str();
   PyErr_SetObject(nb::module_::import_("tercel._errors").attr("ArgumentTypeError").ptr(), to_python(message).ptr());
@@ -57,7 +59,7 @@ nb::list to_python(const std::vector<TensorInfo>& ports) {
     for (const std::int64_t length : port.shape) shape.append(length == kFreeAxis ? nb::none() : nb::cast(length));
     list.append(from_package("TensorInfo")(to_python(port.name), nb::tuple(shape), to_python(port.dtype),
                                            port.layout.empty() ? nb::none() : nb::object(to_python(port.layout)),
-                                           quantization_to_python(port.quantization)));
+                                           quantization_to_python(port.quantization), nb::tuple(to_python(port.aliases))));
   }
   return list;
 }
@@ -81,15 +83,18 @@ nb::dict to_dict(nb::handle mapping) {
 
 Shapes to_shapes(nb::handle shapes) {
   Shapes result;
-  for (const auto [name, lengths] : to_dict(from_package("plain_shapes")(shapes))) {
+  if (shapes.is_none()) return result;
+  for (const auto [name, lengths] : to_dict(from_arguments("plain_shapes")(shapes))) {
     Shape& shape = result[to_text(name)];
     for (const nb::handle length : lengths) shape.push_back(nb::cast<std::int64_t>(length));
   }
   return result;
 }
 
+bool is_path(nb::handle object) { return nb::isinstance<nb::str>(object) || nb::hasattr(object, "__fspath__"); }
+
 std::filesystem::path to_path(nb::handle path) {
-  if (!nb::isinstance<nb::str>(path) && !nb::hasattr(path, "__fspath__")) refuse_type("expected a path", path);
+  if (!is_path(path)) refuse_type("expected a path", path);
   const std::string text = bytes_to_text(nb::module_::import_("os").attr("fsencode")(path).release().ptr());
   if (text.find('\0') != std::string::npos) throw Error(ErrorKind::kInvalidArgument, "a path has a null character");
   return text;
@@ -97,10 +102,11 @@ std::filesystem::path to_path(nb::handle path) {
 
 Graph to_graph(nb::handle source) {
   if (nb::isinstance<Graph>(source)) return nb::cast<Graph>(source);
-  if (PyObject_CheckBuffer(source.ptr()) == 0 || nb::isinstance<nb::str>(source)) {
+  if (is_path(source)) {
     const std::filesystem::path path = to_path(source);
     return without_gil([&] { return read(path); });
   }
+  if (PyObject_CheckBuffer(source.ptr()) == 0) refuse_type("a model is a path, bytes or a Graph", source);
   const Array array(source, false, [] { return "the model"; });
   const TensorView& view = array.view();
   if (view.dtype != DType::kUint8 || view.shape.size() != 1 || !view.strides.empty()) {

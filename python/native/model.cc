@@ -1,7 +1,4 @@
 // tercel.load, tercel.Model and tercel.inspect.
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-
 #include "model.h"
 
 #include "arrays.h"
@@ -69,6 +66,7 @@ nb::object run(const PythonModel& self, nb::handle inputs, nb::handle out, std::
     for (const auto [key, object] : nb::borrow<nb::dict>(given)) callers[&outputs[to_text(key)] - &outputs[0]] = object;
   }
   nb::object result = self.outputs_type();
+  if (self.output_aliases.size() > 0) result.attr("_aliases") = self.output_aliases;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const nb::object array = given && callers[i] ? nb::borrow(callers[i]) : to_python(outputs[i]);
     if (PyDict_SetItem(result.ptr(), self.output_names[i].ptr(), array.ptr()) != 0) throw nb::python_error();
@@ -111,16 +109,16 @@ nb::dict inspect_source(nb::handle source, nb::handle shapes) {
 }  // namespace
 
 PythonModel::PythonModel(Model loaded) : model(std::move(loaded)), outputs_type(from_package("Outputs")) {
-  for (const TensorInfo& output : model.outputs()) output_names.push_back(to_python(output.name));
+  for (const TensorInfo& output : model.outputs()) {
+    output_names.push_back(to_python(output.name));
+    for (const std::string& alias : output.aliases) output_aliases[to_python(alias)] = output_names.back();
+  }
 }
 
 Model load_source(nb::handle source, const LoadOptions& options) {
-  if (nb::isinstance<nb::str>(source) || nb::hasattr(source, "__fspath__")) {
+  if (is_path(source)) {
     const std::filesystem::path path = to_path(source);
     return without_gil([&] { return load(path, options); });
-  }
-  if (!nb::isinstance<Graph>(source) && PyObject_CheckBuffer(source.ptr()) == 0) {
-    refuse_type("a model is a path, bytes or a Graph", source);
   }
   const Graph graph = to_graph(source);
   return without_gil([&] { return load(graph, options); });
@@ -133,6 +131,7 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("inputs", [](const PythonModel& self) { return to_python(self.model.inputs()); })
       .def_prop_ro("outputs", [](const PythonModel& self) { return to_python(self.model.outputs()); })
       .def_prop_ro("labels", [](const PythonModel& self) { return to_python(self.model.labels()); })
+      .def_prop_ro("preprocess", [](const PythonModel& self) { return to_python(self.model.preprocess()); })
       .def_prop_ro("threads", [](const PythonModel& self) { return self.model.threads(); })
       .def("run", run, "inputs"_a.none(), "out"_a = nb::none(), "timeout"_a = nb::none(),
            "Runs the model on an array, or on a mapping from input names to arrays.")

@@ -12,6 +12,7 @@ struct PythonModel {
   Model model;
   nb::object outputs_type;
   std::vector<nb::str> output_names;
+  nb::dict output_aliases;  // to names
 };
 
 // From a path, bytes or a Graph.

@@ -1,6 +1,4 @@
 // The extension module: errors, and the functions that are about the whole process.
-#include <nanobind/stl/vector.h>
-
 #include "bindings.h"
 
 namespace tercel::python {
@@ -49,4 +47,5 @@ NB_MODULE(_native, module) {
   bind_arrays(module);
   bind_graph(module);
   bind_model(module);
+  bind_pictures(module);
 }

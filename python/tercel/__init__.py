@@ -15,14 +15,31 @@ from ._errors import (
     UnsupportedError,
 )
 from ._errors import TimeoutError as TimeoutError  # not in __all__, where it would hide the built-in one
-from ._native import Graph, Model, __version__, inspect, isa, load, read, set_thread_pool, thread_count
-from ._types import Node, Outputs, Quantization, Step, TensorInfo
+from ._native import (
+    Classifier,
+    Graph,
+    Image,
+    Model,
+    __version__,
+    inspect,
+    isa,
+    load,
+    read,
+    read_labels,
+    set_thread_pool,
+    thread_count,
+)
+from ._types import Box, Class, Node, Outputs, Preprocess, Quantization, Step, TensorInfo
 
 __all__ = [
     "ArgumentTypeError",
+    "Box",
+    "Class",
+    "Classifier",
     "Error",
     "FileError",
     "Graph",
+    "Image",
     "InvalidArgumentError",
     "InvalidModelError",
     "LimitError",
@@ -30,6 +47,7 @@ __all__ = [
     "Node",
     "NotFoundError",
     "Outputs",
+    "Preprocess",
     "Quantization",
     "Step",
     "TensorInfo",
@@ -39,6 +57,7 @@ __all__ = [
     "isa",
     "load",
     "read",
+    "read_labels",
     "set_thread_pool",
     "thread_count",
 ]

@@ -1,13 +1,13 @@
-"""The plain values of the interface, and the conversions that the native module asks for."""
+"""The plain values of the interface."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ._errors import ArgumentTypeError, InvalidArgumentError
+from ._errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -32,6 +32,7 @@ class TensorInfo:
     dtype: np.dtype[Any]
     layout: str | None
     quantization: Quantization | None
+    aliases: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,68 @@ class Step:
     integer: bool
 
 
-class Outputs(dict[str, "NDArray[Any]"]):
-    """The results of a run by name, in the model's order. They can also be indexed by position."""
+class Box(NamedTuple):
+    """A rectangle. A picture's top left corner is (0, 0), and its bottom right corner is (width, height)."""
 
-    __slots__ = ()
+    x0: float
+    y0: float
+    x1: float
+    y1: float
+
+
+class Class(NamedTuple):
+    """One answer of a Classifier. `id` is the position in the model's output, and `score` is from 0 to 1."""
+
+    id: int
+    label: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    """How a picture becomes a model's input: (pixel - mean) / std, where pixels are 0..255.
+
+    `color` is "rgb" or "bgr", and `mean` and `std` are one number, or three in that order. `resize` is "stretch", "crop"
+    or "letterbox", which fills with the pixel value `pad`. `size` is (width, height), for an input with free axes.
+    """
+
+    color: str = "rgb"
+    mean: float | Sequence[float] = 0.0
+    std: float | Sequence[float] = 1.0
+    resize: str = "stretch"
+    pad: float = 0.0
+    size: int | Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        from ._native import _check_preprocess
+
+        object.__setattr__(self, "mean", _repeated("mean", self.mean, 3, float))
+        object.__setattr__(self, "std", _repeated("std", self.std, 3, float))
+        object.__setattr__(self, "pad", _repeated("pad", self.pad, 1, float)[0])
+        if self.size is not None:
+            size = _repeated("size", self.size, 2, operator.index)
+            if not all(0 < length < 2**31 for length in size):
+                raise InvalidArgumentError(f"size is {self.size!r}; give a positive width and height")
+            object.__setattr__(self, "size", size)
+        _check_preprocess(self)
+
+
+def _repeated(name: str, given: Any, count: int, convert: Callable[[Any], float]) -> tuple[float, ...]:
+    """`count` numbers, from so many or from one."""
+    advice = f"{name} is {given!r}; give one number" + (f", or {count}" if count > 1 else "")
+    try:
+        numbers = tuple(map(convert, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(advice) from error
+    if len(numbers) not in (1, count):
+        raise InvalidArgumentError(advice)
+    return numbers * (count // len(numbers))
+
+
+class Outputs(dict[str, "NDArray[Any]"]):
+    """The results of a run by name, in the model's order. They can also be indexed by position or alias."""
+
+    __slots__ = ("_aliases",)
 
     if TYPE_CHECKING:
 
@@ -69,47 +128,9 @@ class Outputs(dict[str, "NDArray[Any]"]):
 
     def __missing__(self, key: Any) -> NDArray[Any]:
         if isinstance(key, str):
+            if name := getattr(self, "_aliases", {}).get(key):
+                return self[name]
             raise KeyError(f"the model has no output {key!r}; it has {', '.join(map(repr, self))}")
         if not -len(self) <= operator.index(key) < len(self):
             raise IndexError(f"there is no output {key}; the model has {len(self)}")
         return tuple(self.values())[operator.index(key)]
-
-
-def as_array(value: Any, writable: bool, what: str) -> NDArray[Any]:
-    """A NumPy view of an object that lacks the buffer protocol, such as a PyTorch tensor."""
-    import numpy as np
-
-    try:
-        if hasattr(value, "__dlpack__"):
-            return np.from_dlpack(value)
-        # These may give a copy, where results would be lost.
-        if not writable and (hasattr(value, "__array__") or hasattr(value, "__array_interface__")):
-            return np.asarray(value)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise InvalidArgumentError(f"{what} cannot be read from the CPU's memory: {error}") from error
-    raise ArgumentTypeError(f"{what} is a {type(value).__name__}; give a NumPy array, or any object with DLPack")
-
-
-def dtype_name(dtype: Any) -> str:
-    import numpy as np
-
-    try:
-        return str(np.dtype(dtype).name)
-    except TypeError as error:
-        raise InvalidArgumentError(f"{dtype!r} is not an element type; give one such as 'uint8'") from error
-
-
-def plain_shapes(shapes: Any) -> dict[str, list[int]]:
-    """Shapes as lists of integers that fit 64 bits, with -1 for a free axis."""
-    if shapes is None:
-        return {}
-    example = "such as {'data': (1, 3, 256, 344)}"
-    if not isinstance(shapes, Mapping):
-        raise ArgumentTypeError(f"shapes is a {type(shapes).__name__}; give a mapping {example}")
-    try:
-        plain = {name: [-1 if n is None else operator.index(n) for n in shape] for name, shape in shapes.items()}
-    except TypeError as error:
-        raise ArgumentTypeError(f"a shape is a sequence of integers and None, {example}; got {shapes!r}") from error
-    if any(abs(length) >= 2**63 for shape in plain.values() for length in shape):
-        raise InvalidArgumentError(f"the shapes {shapes!r} are too large for any memory")
-    return plain

@@ -1,8 +1,24 @@
-#include "graph/edits_extract.h"
-
+// Taking a part out of a graph.
 #include <algorithm>
 
+#include "graph/edits.h"
+#include "graph/inference.h"
+
 namespace tercel::ir {
+namespace {
+
+// A port for each name. One that `old` has already keeps its aliases.
+std::vector<Port> ports_named(const Graph& graph, const std::vector<std::string>& names, const std::vector<Port>& old) {
+  std::vector<Port> ports;
+  for (const std::string& name : names) {
+    if (std::ranges::count(names, name) > 1) invalid_argument("'{}' is listed twice", name);
+    const auto same = std::ranges::find(old, name, &Port::name);
+    ports.push_back(same != old.end() ? *same : Port{name, find_value(graph, name)});
+  }
+  return ports;
+}
+
+}  // namespace
 
 std::vector<bool> find_dependents(const Graph& graph, const ValueIds& sources) {
   std::vector<bool> depends(graph.values.size());
@@ -59,6 +75,35 @@ Graph extract(const Graph& graph, std::vector<Port> inputs, std::vector<Port> ou
     invalid_argument("the outputs depend on '{}', which is not among the inputs",
                      graph.values[missing - wanted.begin()].name);
   }
+  return part;
+}
+
+Graph cut(const Graph& graph, const CutOptions& options) {
+  if (options.inputs.empty() && options.outputs.empty()) invalid_argument("a cut needs inputs or outputs");
+  std::vector<Port> inputs = ports_named(graph, options.inputs, graph.inputs);
+  for (const Port& port : inputs) {
+    if (!graph[port.value].typed) {
+      unsupported("'{}' cannot be an input: an unsupported operator makes it, and the file does not give its type",
+                  port.name);
+    }
+    if (std::ranges::count(inputs, port.value, &Port::value) > 1) invalid_argument("'{}' is listed twice", port.name);
+  }
+  for (const Port& port : graph.inputs) {
+    if (std::ranges::count(inputs, port.value, &Port::value) == 0) inputs.push_back(port);
+  }
+  Graph part = extract(graph, inputs,
+                       options.outputs.empty() ? graph.outputs : ports_named(graph, options.outputs, graph.outputs));
+  const std::vector<int> uses = count_uses(part);
+  for (std::size_t i = 0; i < options.inputs.size(); ++i) {
+    if (uses[part.inputs[i].value] == 0) invalid_argument("no output depends on '{}'", part.inputs[i].name);
+  }
+  std::erase_if(part.inputs, [&](const Port& port) { return uses[port.value] == 0; });
+  // What the file says of pictures and classes was for its own inputs and outputs.
+  if (part.inputs.empty() || graph.inputs.empty() || part.inputs[0].name != graph.inputs[0].name) part.preprocess.reset();
+  if (std::ranges::none_of(graph.outputs, [&](const Port& old) { return std::ranges::count(part.outputs, old.name, &Port::name) > 0; })) {
+    part.labels.clear();
+  }
+  infer(part);
   return part;
 }
 

@@ -58,7 +58,7 @@ std::vector<TensorInfo> describe_ports(const Graph& graph, const std::vector<Por
     const ValueId id = port.value;
     const char* layout = channel_axes[id] == 1 ? "NCHW" : channel_axes[id] == 3 ? "NHWC" : "";
     infos.push_back(
-        {port.name, graph[id].shape, graph[id].dtype, layout, graph[id].quantization, {}, probabilities[id]});
+        {port.name, graph[id].shape, graph[id].dtype, layout, graph[id].quantization, port.aliases, probabilities[id]});
   }
   return infos;
 }

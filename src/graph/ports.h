@@ -18,10 +18,8 @@ std::size_t find_port(const std::vector<Named>& ports, std::string_view name, st
   for (std::size_t i = 0; i < ports.size(); ++i) {
     if (ports[i].name == name) return i;
   }
-  if constexpr (requires { ports[0].aliases; }) {
-    for (std::size_t i = 0; i < ports.size(); ++i) {
-      if (std::ranges::count(ports[i].aliases, name) > 0) return i;
-    }
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    if (std::ranges::count(ports[i].aliases, name) > 0) return i;
   }
   std::vector<std::string_view> names;
   for (const Named& port : ports) names.push_back(port.name);

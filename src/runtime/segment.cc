@@ -4,7 +4,7 @@
 #include <array>
 #include <atomic>
 
-#include "graph/edits_extract.h"
+#include "graph/edits.h"
 #include "graph/evaluation.h"
 #include "graph/inference.h"
 #include "passes/passes.h"

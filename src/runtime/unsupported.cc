@@ -4,7 +4,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "graph/edits_extract.h"
+#include "graph/edits.h"
 
 namespace tercel::runtime {
 namespace {

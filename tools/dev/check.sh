@@ -65,7 +65,7 @@ run_tests() {
   case ${1:-all} in
     all)
       build_native
-      test_cpp
+      test_cpp "${@:2}"
       test_python
       test_emulated
       ;;
