@@ -80,8 +80,8 @@ class Class(NamedTuple):
 class Preprocess:
     """How a picture becomes a model's input: (pixel - mean) / std, where pixels are 0..255.
 
-    `color` is "rgb" or "bgr", and `mean` and `std` are one number, or three in that order. `resize` is "stretch", "crop"
-    or "letterbox", which fills with the pixel value `pad`. `size` is (width, height), for an input with free axes.
+    `color` is "rgb" or "bgr", and `mean` and `std` are one number, or three in that order. `resize` is "stretch",
+    "crop" or "letterbox", which fills with the pixel value `pad`. `size` is (width, height), for free input axes.
     """
 
     color: str = "rgb"

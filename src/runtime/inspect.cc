@@ -35,7 +35,7 @@ void count_macs(ir::Graph graph, Summary& summary) {
     const auto is_known = [&](ir::ValueId id) {
       return id == ir::kAbsent || (graph[id].typed && is_static(graph[id].shape));
     };
-    return node.op != nullptr && std::ranges::all_of(node.inputs, is_known) && runtime::has_static_outputs(graph, node);
+    return node.op != nullptr && std::ranges::all_of(node.inputs, is_known) && runtime::can_be_planned(graph, node);
   };
   // Only the passes show which products of a Q/DQ file are on integers. They get the part that can be planned.
   std::vector<bool> unsettled(graph.values.size());

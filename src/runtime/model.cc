@@ -121,7 +121,7 @@ Model::Model(const Graph& graph, const LoadOptions& options) {
                 .priority = options.priority};
   const bool free_inputs = !std::ranges::all_of(state->inputs, is_static, &TensorInfo::shape);
   const bool many_plans = free_inputs || std::ranges::any_of(source.nodes, [&](const ir::Node& node) {
-                            return !runtime::has_static_outputs(source, node);
+                            return !runtime::can_be_planned(source, node);
                           });
   std::unique_ptr<Backend> backend = make_backend(options.device, {state->job.threads, many_plans});
   if (free_inputs) {

@@ -17,11 +17,12 @@ using ir::ValueId;
 using ir::ValueIds;
 
 // The parameters that keep a node's shapes open, if it is worth a plan for each of their values. It is not where the
-// node only copies, or has little to do.
+// node only copies, or has little to do. A branch always is.
 ValueIds parameters_to_pin(const ir::Graph& graph, const ir::Node& node) {
   constexpr int64_t kLargestParameter = 2 * int64_t{kMaxRank};
   constexpr int64_t kLeastWork = 4096;
   const ir::Call call(graph, node);
+  if (node.is("If") && !fully_known(call.value(0))) return {node.inputs[0]};
   const auto is_large = [&](int i) { return element_count(call.shape(i)) >= kLeastWork; };
   if (node.op->copies || node.op->kind == ir::Kind::kView || std::ranges::none_of(data_inputs(node), is_large)) {
     return {};
@@ -33,29 +34,6 @@ ValueIds parameters_to_pin(const ir::Graph& graph, const ir::Node& node) {
     unknown.push_back(node.inputs[i]);
   }
   return unknown;
-}
-
-// Evaluates a node whose output shapes follow only from the contents of its inputs.
-std::vector<Tensor> evaluate_open(const ir::Graph& graph, ir::Node node, std::span<const Tensor> inputs) {
-  ir::Graph single;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    ValueId& id = node.inputs[i];
-    if (id != kAbsent) id = single.add_constant(inputs[i], graph[id].quantization);
-  }
-  for (ValueId& id : node.outputs)
-    id = single.add_value({.dtype = graph[id].dtype, .quantization = graph[id].quantization});
-  return evaluate(single, single.add_node(std::move(node)), inputs);
-}
-
-// A shape rule's complaint about a model that has loaded is about the data that it was given.
-template <class Body>
-decltype(auto) blaming_inputs(const Body& body) {
-  try {
-    return body();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kInvalidModel) throw;
-    invalid_argument("the model cannot take these inputs: {}", error.what());
-  }
 }
 
 std::vector<ir::Port> ports_where(const ir::Graph& graph, const std::function<bool(ValueId)>& wanted) {
@@ -73,7 +51,8 @@ int64_t next_serial() {
 
 }  // namespace
 
-bool has_static_outputs(const ir::Graph& graph, const ir::Node& node) {
+bool can_be_planned(const ir::Graph& graph, const ir::Node& node) {
+  if (node.is("If") && !fully_known(graph[node.inputs[0]])) return false;
   return std::ranges::all_of(node.outputs, [&](ValueId id) { return graph[id].typed && is_static(graph[id].shape); });
 }
 
@@ -92,7 +71,14 @@ ir::Graph OpenGraph::close(std::span<const Tensor> inputs) const {
     port.value = closed.add_value(value);  // still passed to the plan, and unread
     value.constant = copy_of(inputs[i]);
   }
-  blaming_inputs([&] { infer(closed); });
+  try {
+    infer(closed);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kInvalidModel) throw;
+    std::vector<std::string> shapes;
+    for (const ir::Port& port : closed.inputs) shapes.push_back(fmt::format("'{}' of shape {}", port.name, describe(closed[port.value].shape)));
+    invalid_argument("the model cannot take {}: {}", fmt::join(shapes, " with "), error.what());
+  }
   return closed;
 }
 
@@ -110,7 +96,7 @@ Ints OpenGraph::key(std::span<const Tensor> inputs) const {
 
 Segment::Segment(ir::Graph graph, Backend& backend) {
   remove_unused(graph);
-  if (!std::ranges::all_of(graph.nodes, [&](const ir::Node& node) { return has_static_outputs(graph, node); })) {
+  if (!std::ranges::all_of(graph.nodes, [&](const ir::Node& node) { return can_be_planned(graph, node); })) {
     graph = split(std::move(graph));
   }
   optimize(graph);
@@ -129,7 +115,7 @@ ir::Graph Segment::split(ir::Graph graph) {
     Stage stage = Stage::kPlan;
     if (std::ranges::any_of(node.inputs, [&](ValueId id) { return id != kAbsent && written[id] != Stage::kPlan; })) {
       stage = Stage::kRest;
-    } else if (!has_static_outputs(graph, node)) {
+    } else if (!can_be_planned(graph, node)) {
       const ValueIds parameters = parameters_to_pin(graph, node);
       for (const ValueId id : parameters) pinned[id] = true;
       stage = parameters.empty() ? Stage::kFinders : Stage::kRest;
@@ -178,25 +164,7 @@ void Segment::run_plan(std::span<const Tensor> inputs, std::span<Tensor> outputs
 std::vector<Tensor> Segment::run(std::span<const Tensor> inputs, const JobOptions& options) const {
   std::vector<Tensor> planned(plan_outputs_.size());
   run_plan(inputs, planned, options);
-  if (!rest_) return planned;
-
-  std::vector<Tensor> tensors(finders_.values.size());
-  for (std::size_t i = 0; i < planned.size(); ++i) tensors[finders_.inputs[i].value] = std::move(planned[i]);
-  const auto gather = [&](const ValueIds& ids) {
-    std::vector<Tensor> found;
-    for (const ValueId id : ids)
-      found.push_back(id == kAbsent ? Tensor() : finders_[id].constant.value_or(tensors[id]));
-    return found;
-  };
-  for (const ir::Node& node : finders_.nodes) {
-    check_deadline(options);
-    std::vector<Tensor> results = blaming_inputs([&] {
-      return in_context([&] { return describe(node); },
-                        [&] { return evaluate_open(finders_, node, gather(node.inputs)); });
-    });
-    for (std::size_t i = 0; i < results.size(); ++i) tensors[node.outputs[i]] = std::move(results[i]);
-  }
-  return gather(values_of(finders_.outputs));
+  return rest_ ? evaluate(finders_, planned, [&] { check_deadline(options); }) : planned;
 }
 
 }  // namespace tercel::runtime

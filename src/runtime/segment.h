@@ -15,7 +15,8 @@
 
 namespace tercel::runtime {
 
-bool has_static_outputs(const ir::Graph& graph, const ir::Node& node);
+// True if the shapes that the node gives, and the branch that it takes, are known before the run.
+bool can_be_planned(const ir::Graph& graph, const ir::Node& node);
 
 // A graph that waits for its inputs before it can be planned.
 struct OpenGraph {

@@ -29,8 +29,10 @@ class ReferencePlan final : public Plan {
 
   PlanInfo info() const override {
     PlanInfo info;
-    for (const ir::Node& node : graph_.nodes)
-      info.steps.push_back({fmt::format("reference {}", node.type()), node.name});
+    for (const ir::Node& node : graph_.nodes) {
+      const int64_t macs = node.op->macs ? node.op->macs(ir::Call(graph_, node)) : 0;
+      info.steps.push_back({fmt::format("reference {}", node.type()), node.name, macs});
+    }
     return info;
   }
 
