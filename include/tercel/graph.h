@@ -56,7 +56,8 @@ struct InputOptions {
 
 /// What is left unset stays as it is.
 struct OutputOptions {
-  /// A float type gives real numbers. An integer type for an output that the model dequantizes gives the quantized ones.
+  /// A float type gives real numbers. An integer type for an output that the model dequantizes gives the quantized
+  /// ones.
   std::optional<DType> dtype;
   /// "NHWC" or "NCHW".
   std::string layout;

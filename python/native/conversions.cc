@@ -59,7 +59,8 @@ nb::list to_python(const std::vector<TensorInfo>& ports) {
     for (const std::int64_t length : port.shape) shape.append(length == kFreeAxis ? nb::none() : nb::cast(length));
     list.append(from_package("TensorInfo")(to_python(port.name), nb::tuple(shape), to_python(port.dtype),
                                            port.layout.empty() ? nb::none() : nb::object(to_python(port.layout)),
-                                           quantization_to_python(port.quantization), nb::tuple(to_python(port.aliases))));
+                                           quantization_to_python(port.quantization),
+                                           nb::tuple(to_python(port.aliases))));
   }
   return list;
 }

@@ -14,10 +14,11 @@ nb::object label_to_python(const std::string& label) {
 
 Image wrap_array(nb::handle object, nb::handle format) {
   // The last crop of it may go on any thread.
-  const std::shared_ptr<const Array> array(new Array(object, false, [] { return "the picture"; }), [](const Array* held) {
-    const nb::gil_scoped_acquire gil;
-    delete held;
-  });
+  const std::shared_ptr<const Array> array(new Array(object, false, [] { return "the picture"; }),
+                                           [](const Array* held) {
+                                             const nb::gil_scoped_acquire gil;
+                                             delete held;
+                                           });
   return {array->view(), pixel_format_named(to_text(format)), array};
 }
 
@@ -74,14 +75,16 @@ void bind_image(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<Image>(module, "Image", "A picture. One made from an array shares its memory, and never writes to it.")
       .def(
-          "__init__", [](Image* self, nb::handle array, nb::handle format) { new (self) Image(wrap_array(array, format)); },
+          "__init__",
+          [](Image* self, nb::handle array, nb::handle format) { new (self) Image(wrap_array(array, format)); },
           "array"_a.none(), "format"_a)
       .def_static("open", open_image, "source"_a, "Reads a JPEG, PNG or BMP file, or its bytes, and turns it upright.")
       .def_prop_ro("width", &Image::width)
       .def_prop_ro("height", &Image::height)
       .def_prop_ro("format", [](const Image& image) { return to_python(name_of(image.format())); })
       .def(
-          "crop", [](const Image& image, std::array<float, 4> box) { return image.crop({box[0], box[1], box[2], box[3]}); },
+          "crop",
+          [](const Image& image, std::array<float, 4> box) { return image.crop({box[0], box[1], box[2], box[3]}); },
           "box"_a, "The part inside (x0, y0, x1, y1). Nothing is copied.")
       .def(
           "to_numpy",

@@ -99,8 +99,11 @@ Graph cut(const Graph& graph, const CutOptions& options) {
   }
   std::erase_if(part.inputs, [&](const Port& port) { return uses[port.value] == 0; });
   // What the file says of pictures and classes was for its own inputs and outputs.
-  if (part.inputs.empty() || graph.inputs.empty() || part.inputs[0].name != graph.inputs[0].name) part.preprocess.reset();
-  if (std::ranges::none_of(graph.outputs, [&](const Port& old) { return std::ranges::count(part.outputs, old.name, &Port::name) > 0; })) {
+  if (part.inputs.empty() || graph.inputs.empty() || part.inputs[0].name != graph.inputs[0].name)
+    part.preprocess.reset();
+  if (std::ranges::none_of(graph.outputs, [&](const Port& old) {
+        return std::ranges::count(part.outputs, old.name, &Port::name) > 0;
+      })) {
     part.labels.clear();
   }
   infer(part);

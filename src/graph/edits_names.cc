@@ -43,8 +43,9 @@ std::vector<std::string_view> similar_names(const Graph& graph, std::string_view
   for (const ValueId id : live_values(graph)) {
     if (!graph[id].name.empty()) names.push_back(graph[id].name);
   }
-  std::ranges::stable_sort(names, std::greater(), [&](std::string_view other) {
-    return other.find(name) != std::string_view::npos ? name.size() : std::ranges::mismatch(name, other).in1 - name.begin();
+  std::ranges::sort(names, std::greater(), [&](std::string_view other) {
+    return other.find(name) != std::string_view::npos ? name.size()
+                                                      : std::ranges::mismatch(name, other).in1 - name.begin();
   });
   names.resize(std::min(names.size(), kShown));
   return names;

@@ -122,7 +122,8 @@ void set_input(Graph& graph, const std::string& name, const InputOptions& option
 
   const Value* quantized = quantized_form_of_input(graph, inner);
   std::optional<Quantization> quantization = dtype == old.dtype ? old.quantization : std::nullopt;
-  if (dtype != old.dtype && !options.preprocess && quantized != nullptr) quantization = quantization_as(*quantized, dtype);
+  if (dtype != old.dtype && !options.preprocess && quantized != nullptr)
+    quantization = quantization_as(*quantized, dtype);
   // The graph holds the convention of its first input only.
   std::optional<Preprocess> preprocess = options.preprocess || position > 0 ? options.preprocess : graph.preprocess;
   // Integers cannot hold scaled pixels, so then the model scales them itself.
@@ -171,8 +172,10 @@ void set_output(Graph& graph, const std::string& name, const OutputOptions& opti
       value = quantized_form_of_output(graph, value).value_or(value);
       quantization = quantization_as(graph[value], dtype);
       if (!quantization) {
-        invalid_argument("output '{}' holds real numbers that the model has no {} form of; add a Cast or QuantizeLinear "
-                         "node to make one", name, name_of(dtype));
+        invalid_argument(
+            "output '{}' holds real numbers that the model has no {} form of; add a Cast or QuantizeLinear "
+            "node to make one",
+            name, name_of(dtype));
       }
     }
     value = add_conversion(graph, value, dtype, quantization);

@@ -16,6 +16,7 @@ namespace {
 struct Batch {
   int64_t before;
   int64_t now;
+  bool alone = true;  // no other length changes in the same pass
 };
 
 // An axis, as the part of the row-major order that it spans: the products of the lengths before it, and up to it.
@@ -24,7 +25,9 @@ struct AxisSpan {
   int64_t last;
 };
 
-AxisSpan span_of(const Shape& shape, int axis) { return {element_count(shape, 0, axis), element_count(shape, 0, axis + 1)}; }
+AxisSpan span_of(const Shape& shape, int axis) {
+  return {element_count(shape, 0, axis), element_count(shape, 0, axis + 1)};
+}
 
 std::vector<int> axes_where(const Shape& shape, const std::function<bool(AxisSpan)>& wanted) {
   std::vector<int> axes;
@@ -81,7 +84,9 @@ class Adapter {
   // The integers in `id`, if they have not followed the new shapes by themselves.
   std::optional<Ints> stale_numbers(ValueId id) const {
     if (id == kAbsent || !fully_known(old_[id]) || !fully_known(graph_[id])) return std::nullopt;
-    const auto numbers = [](const Value& value) { return to_vector<int64_t>(value.constant ? *value.constant : *value.derived); };
+    const auto numbers = [](const Value& value) {
+      return to_vector<int64_t>(value.constant ? *value.constant : *value.derived);
+    };
     return numbers(old_[id]) == numbers(graph_[id]) ? std::optional(numbers(old_[id])) : std::nullopt;
   }
 
@@ -105,11 +110,11 @@ class Adapter {
     if (!may_drop || !graph_[node.output()].typed || !starts_with_batch(node.inputs[0])) return;
     const Shape& before = old_[node.output()].shape;
     const Shape& now = graph_[node.output()].shape;
-    if (!is_static(now)) return;
-    const bool takes_one_of_one = batch_->before == 1 && now == before && element_count(now) > 0;
-    const bool moves_batch = node.is("Reshape") && !now.empty() && before[0] == batch_->before && now[0] != batch_->now;
+    const bool takes_one_of_one = batch_->before == 1 && now == before && is_static(now) && element_count(now) > 0;
+    const bool moves_batch = node.is("Reshape") && !now.empty() && before[0] == batch_->before && now[0] != batch_->now && now[0] != kFreeAxis;
     if (takes_one_of_one || moves_batch) {
-      invalid_model("it turns {} into {}, which loses the batch", describe(graph_[node.inputs[0]].shape), describe(now));
+      invalid_model("it turns {} into {}, which loses the batch", describe(graph_[node.inputs[0]].shape),
+                    describe(now));
     }
   }
 
@@ -133,7 +138,7 @@ class Adapter {
       // Where the batch has been merged with other axes, it comes out in front again.
       const bool leads = batch_ && axis == 0 && !to.empty() && to[0] == batch_->before;
       const std::optional<int> destination = leads ? 0 : follow_axis(from, to, axis, open);
-      if (!destination) refuse_reshape(node, *target);
+      if (!destination || (leads && !batch_->alone && from[0] != batch_->before)) refuse_reshape(node, *target);
       sources[*destination].push_back(axis);
     }
     ValueIds lengths;
@@ -146,9 +151,10 @@ class Adapter {
   }
 
   [[noreturn]] void refuse_reshape(const Node& node, const Ints& target) const {
-    invalid_model("its constant shape [{}] was written for {}, and has no single reading for {}; export the model "
-                  "again at this size", fmt::join(target, ", "), describe(old_[node.inputs[0]].shape),
-                  describe(graph_[node.inputs[0]].shape));
+    invalid_model(
+        "its constant shape [{}] was written for {}, and has no single reading for {}; export the model "
+        "again at this size",
+        fmt::join(target, ", "), describe(old_[node.inputs[0]].shape), describe(graph_[node.inputs[0]].shape));
   }
 
   void adapt_resize(Node& node) {
@@ -222,33 +228,50 @@ class Adapter {
 };
 
 // Constant sizes stay if they can. In a feature pyramid they cannot, and then their ratios stay.
-Graph adapt_sizes(const Graph& graph, const std::vector<Shape>& shapes) {
+Graph adapt_sizes(const Graph& graph, const std::vector<Shape>& shapes, std::optional<Batch> batch = {}) {
   try {
-    return Adapter(graph, std::nullopt, false).run(shapes);
+    return Adapter(graph, batch, false).run(shapes);
   } catch (const Error&) {
     if (std::ranges::none_of(graph.nodes, [](const Node& node) { return node.is("Resize"); })) throw;
   }
-  return Adapter(graph, std::nullopt, true).run(shapes);
+  return Adapter(graph, batch, true).run(shapes);
 }
 
+// `shapes` where `changes(input, axis)`, and else the lengths that the graph's inputs have.
+std::vector<Shape> partly(const Graph& graph, std::vector<Shape> shapes, const std::function<bool(int, int)>& changes) {
+  for (int input = 0; input < std::ssize(shapes); ++input) {
+    for (int axis = 0; axis < rank_of(shapes[input]); ++axis) {
+      if (!changes(input, axis)) shapes[input][axis] = graph[graph.inputs[input].value].shape[axis];
+    }
+  }
+  return shapes;
+}
+
+// Only static shapes show how a constant is to be read, so all axes that become free do so in the last pass.
 Graph adapt(const Graph& graph, const std::vector<Shape>& shapes) {
   std::optional<Batch> batch;
-  std::vector<Shape> with_old_batch = shapes;
+  std::vector<bool> batched(shapes.size());
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     const Shape& old = graph[graph.inputs[i].value].shape;
     if (old.size() < 2 || old[0] == kFreeAxis || old[0] == shapes[i][0]) continue;
     if (!batch) batch = {old[0], shapes[i][0]};
-    if (old[0] == batch->before && shapes[i][0] == batch->now) with_old_batch[i][0] = old[0];
+    batched[i] = old[0] == batch->before && shapes[i][0] == batch->now;
   }
   if (!batch) return adapt_sizes(graph, shapes);
+  const auto is_batch = [&](int input, int axis) { return axis == 0 && batched[input]; };
+  const auto is_fixed_size = [&](int input, int axis) { return !is_batch(input, axis) && shapes[input][axis] != kFreeAxis; };
   Graph resized;
   try {
-    resized = adapt_sizes(graph, with_old_batch);
+    resized = adapt_sizes(graph, partly(graph, shapes, is_fixed_size));
   } catch (const Error&) {
     if (shapes.size() == 1) throw;
     return adapt_sizes(graph, shapes);  // that axis is no batch, but is tied to another input, as in a matrix product
   }
-  return Adapter(resized, batch, false).run(shapes);
+  const std::vector<Shape> with_batch = partly(resized, shapes, is_batch);
+  batch->alone = with_batch == shapes || batch->now != kFreeAxis;
+  if (!batch->alone) return adapt_sizes(resized, shapes, batch);
+  Graph rebatched = Adapter(resized, batch, false).run(with_batch);
+  return with_batch == shapes ? rebatched : adapt_sizes(rebatched, shapes);
 }
 
 }  // namespace
@@ -260,7 +283,8 @@ Graph reshape_inputs(const Graph& graph, const Shapes& shapes) {
   for (const auto& [name, shape] : shapes) {
     Shape& input = all[find_port(graph.inputs, name, "input")];
     if (shape.size() != input.size() || std::ranges::any_of(shape, [](int64_t n) { return n < kFreeAxis; })) {
-      invalid_argument("input '{}' has the shape {}, and cannot take [{}]", name, describe(input), fmt::join(shape, ", "));
+      invalid_argument("input '{}' has the shape {}, and cannot take [{}]", name, describe(input),
+                       fmt::join(shape, ", "));
     }
     element_count(shape);
     input = shape;

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <array>
 
-#include "formats/onnx/import.h"
+#include "formats/onnx/converter.h"
 #include "graph/edits.h"
 #include "graph/operator.h"
 
@@ -11,8 +11,8 @@ namespace {
 
 // People write alpha=1 for alpha=1.0.
 constexpr std::array<std::string_view, 14> kFloatAttributes = {
-    "alpha", "beta", "bias", "clip", "cubic_coeff_a", "epsilon", "extrapolation_value", "gamma",
-    "lambd", "max",  "min",  "momentum", "spatial_scale", "value_float"};
+    "alpha", "beta",  "bias", "clip", "cubic_coeff_a", "epsilon",       "extrapolation_value",
+    "gamma", "lambd", "max",  "min",  "momentum",      "spatial_scale", "value_float"};
 
 ir::Attributes convert_attributes(const NodeAttributes& attributes) {
   ir::Attributes converted;
@@ -46,7 +46,18 @@ void add_onnx_node(ir::Graph& graph, const std::string& type, const std::vector<
     const bool dequantizes = id != ir::kAbsent && graph[id].quantization && !reads_stored_integers(type);
     inputs.push_back(dequantizes ? graph.add("Dequantize", {id}) : id);
   }
-  onnx::add_node(graph, type, inputs, output_names, convert_attributes(attributes));
+  constexpr int64_t kOpset = 21;
+  const onnx::Converter converter = onnx::find_converter(type);
+  if (converter == nullptr) unsupported("no such operator is implemented");
+  onnx::NodeContext context{graph, type, kOpset, inputs, output_names.size(), convert_attributes(attributes)};
+  SourceNode source{type, "", inputs, {}};
+  for (const std::string& name : output_names) source.outputs.push_back({.name = name});
+  import_node(graph, std::move(source), [&] {
+    ir::ValueIds outputs = converter(context);
+    for (const auto& [name, value] : context.attributes) unsupported("the attribute '{}' is not supported", name);
+    return outputs;
+  });
+  if (graph.nodes.back().op == nullptr) unsupported("{}", graph.nodes.back().opaque_reason);
 }
 
 }  // namespace

@@ -76,7 +76,8 @@ ir::Graph OpenGraph::close(std::span<const Tensor> inputs) const {
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kInvalidModel) throw;
     std::vector<std::string> shapes;
-    for (const ir::Port& port : closed.inputs) shapes.push_back(fmt::format("'{}' of shape {}", port.name, describe(closed[port.value].shape)));
+    for (const ir::Port& port : closed.inputs)
+      shapes.push_back(fmt::format("'{}' of shape {}", port.name, describe(closed[port.value].shape)));
     invalid_argument("the model cannot take {}: {}", fmt::join(shapes, " with "), error.what());
   }
   return closed;

@@ -38,6 +38,12 @@ def test_a_constant_reshape_is_adapted(old, targets, new, expected, free):
     assert_same(tercel.load(reshapes(old, *targets), shapes={"r0": shape}).run(x), [x.reshape(expected)])
 
 
+def test_a_new_batch_with_newly_free_axes():
+    x = noise(2, 4, 3, 5)
+    loaded = tercel.load(reshapes((1, 4, 8, 8), (1, 4, 64)), shapes={"r0": (2, 4, None, None)})
+    assert_same(loaded.run(x), [x.reshape(2, 4, 15)])
+
+
 def test_one_reshape_after_another():
     graph = tercel.read(reshapes((1, 4, 8, 8), (1, 4, 64)))
     for shape, expected in [((2, 4, 8, 8), (2, 4, 64)), ((2, 4, 16, 16), (2, 4, 256)), ((1, 4, 8, 8), (1, 4, 64))]:
