@@ -69,6 +69,7 @@ struct Step {
   std::int64_t bytes = 0;  ///< Of its inputs, weights and outputs.
   std::int64_t tiles = 0;  ///< The parts that threads can work on at once.
   bool integer = false;
+  double seconds = 0;  ///< Set by `Model::profile`.
 };
 
 /// What a model does for one set of input shapes.
@@ -108,6 +109,9 @@ class TERCEL_API Model {
 
   /// The plan for `shapes`, which are as for `warmup`. Where lengths depend on data, it stops before those nodes.
   PlanSummary plan(const Shapes& shapes = {}) const;
+
+  /// The steps that these inputs take, each with its median time in `runs` runs. The reference device gives no times.
+  PlanSummary profile(std::span<const TensorView> inputs, int runs = 20) const;
 
  private:
   struct State;

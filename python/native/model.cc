@@ -25,8 +25,22 @@ nb::dict name_buffers(const PythonModel& self, nb::handle out) {
   return nb::steal<nb::dict>(PyDict_Copy(to_dict(out).ptr()));  // another thread may change the original
 }
 
+std::string input_at(const Model& model, std::size_t position) {
+  return array_for("input", position < model.inputs().size() ? model.inputs()[position].name : "?");
+}
+
+bool is_list(nb::handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }
+
+// Views of a list of inputs, whose memory `arrays` holds.
+std::vector<TensorView> view_list(const Model& model, nb::handle list, std::vector<Array>& arrays) {
+  std::vector<TensorView> views;
+  for (const nb::handle object : list) {
+    views.push_back(arrays.emplace_back(object, false, [&] { return input_at(model, views.size()); }).view());
+  }
+  return views;
+}
+
 Outputs run_arrays(const Model& model, nb::handle inputs, const RunOptions& options) {
-  const auto name_at = [&](std::size_t i) { return i < model.inputs().size() ? model.inputs()[i].name : "?"; };
   std::vector<Array> arrays;
   if (is_mapping(inputs)) {
     std::map<std::string, TensorView> views;
@@ -36,15 +50,11 @@ Outputs run_arrays(const Model& model, nb::handle inputs, const RunOptions& opti
     }
     return without_gil([&] { return model.run(views, options); });
   }
-  if (PyList_Check(inputs.ptr()) || PyTuple_Check(inputs.ptr())) {
-    std::vector<TensorView> views;
-    for (const nb::handle object : inputs) {
-      views.push_back(
-          arrays.emplace_back(object, false, [&] { return array_for("input", name_at(views.size())); }).view());
-    }
+  if (is_list(inputs)) {
+    const std::vector<TensorView> views = view_list(model, inputs, arrays);
     return without_gil([&] { return model.run(views, options); });
   }
-  const Array array(inputs, false, [&] { return array_for("input", name_at(0)); });
+  const Array array(inputs, false, [&] { return input_at(model, 0); });
   return without_gil([&] { return model.run(array.view(), options); });
 }
 
@@ -78,13 +88,21 @@ nb::dict plan_to_python(const PlanSummary& plan) {
   nb::list steps;
   for (const Step& step : plan.steps) {
     steps.append(from_package("Step")(to_python(step.kernel), to_python(step.name), step.macs, step.bytes, step.tiles,
-                                      step.integer));
+                                      step.integer, step.seconds));
   }
   nb::dict result;
   result["steps"] = steps;
   result["weight_bytes"] = plan.weight_bytes;
   result["working_bytes"] = plan.working_bytes;
   return result;
+}
+
+nb::dict profile(const PythonModel& self, nb::handle inputs, int runs) {
+  if (is_mapping(inputs)) refuse_type("profile takes an array, or a list of them in the model's order", inputs);
+  std::vector<Array> arrays;
+  const std::vector<TensorView> views =
+      view_list(self.model, is_list(inputs) ? inputs : nb::make_tuple(inputs), arrays);
+  return plan_to_python(without_gil([&] { return self.model.profile(views, runs); }));
 }
 
 nb::dict inspect_source(nb::handle source, nb::handle shapes) {
@@ -148,7 +166,8 @@ void bind_model(nb::module_& module) {
             const Shapes given = to_shapes(shapes);
             return plan_to_python(without_gil([&] { return self.model.plan(given); }));
           },
-          "shapes"_a = nb::none(), "The steps that a run takes, and their memory.");
+          "shapes"_a = nb::none(), "The steps that a run takes, and their memory.")
+      .def("profile", profile, "inputs"_a, "runs"_a = 20, "The steps that these inputs take, with their median times.");
 
   module.def(
       "load",

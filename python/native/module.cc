@@ -31,6 +31,16 @@ void bind_system(nb::module_& module) {
   using namespace nb::literals;
   module.attr("__version__") = to_python(version());
   module.def("isa", [] { return to_python(isa()); }, "The instruction set in use. TERCEL_ISA caps it.");
+  module.def(
+      "measure_peak",
+      [] {
+        const Peak peak = without_gil(measure_peak);
+        nb::dict rates;
+        rates["fp32"] = peak.fp32;
+        rates["int8"] = peak.int8;
+        return rates;
+      },
+      "What one core can multiply and add, in billions a second.");
   module.def("thread_count", thread_count, "The most threads that one run can use, the caller's included.");
   module.def("set_thread_pool", set_thread_pool, "threads"_a = 0, "cpus"_a = std::vector<int>(),
              "Sets thread_count() (0: the default), and the CPUs that the pool's workers may use.");

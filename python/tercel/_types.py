@@ -57,6 +57,7 @@ class Step:
     bytes: int
     tiles: int
     integer: bool
+    seconds: float  # set by Model.profile
 
 
 class Box(NamedTuple):

@@ -111,7 +111,8 @@ class Adapter {
     const Shape& before = old_[node.output()].shape;
     const Shape& now = graph_[node.output()].shape;
     const bool takes_one_of_one = batch_->before == 1 && now == before && is_static(now) && element_count(now) > 0;
-    const bool moves_batch = node.is("Reshape") && !now.empty() && before[0] == batch_->before && now[0] != batch_->now && now[0] != kFreeAxis;
+    const bool moves_batch = node.is("Reshape") && !now.empty() && before[0] == batch_->before &&
+                             now[0] != batch_->now && now[0] != kFreeAxis;
     if (takes_one_of_one || moves_batch) {
       invalid_model("it turns {} into {}, which loses the batch", describe(graph_[node.inputs[0]].shape),
                     describe(now));
@@ -259,7 +260,9 @@ Graph adapt(const Graph& graph, const std::vector<Shape>& shapes) {
   }
   if (!batch) return adapt_sizes(graph, shapes);
   const auto is_batch = [&](int input, int axis) { return axis == 0 && batched[input]; };
-  const auto is_fixed_size = [&](int input, int axis) { return !is_batch(input, axis) && shapes[input][axis] != kFreeAxis; };
+  const auto is_fixed_size = [&](int input, int axis) {
+    return !is_batch(input, axis) && shapes[input][axis] != kFreeAxis;
+  };
   Graph resized;
   try {
     resized = adapt_sizes(graph, partly(graph, shapes, is_fixed_size));

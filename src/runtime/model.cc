@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/backend.h"
 #include "backends/reference/backend.h"
 #include "base/file.h"
 #include "graph/ports.h"
@@ -27,8 +28,19 @@ void check_options(const LoadOptions& options) {
   if (options.threads < 0) invalid_argument("the thread count is {}; give a positive number", options.threads);
 }
 
-std::unique_ptr<Backend> make_backend(std::string_view /*device*/, const BackendOptions& /*options*/) {
-  return reference::make_backend();
+std::unique_ptr<Backend> make_backend(std::string_view device, const BackendOptions& options) {
+  return device == "cpu" ? cpu::make_backend(options) : reference::make_backend();
+}
+
+// Adds a plan's steps and memory. `seconds` has an entry for each step, or none.
+void add_plan(PlanSummary& summary, const PlanInfo& info, std::span<const double> seconds = {}) {
+  summary.weight_bytes += info.weight_bytes;
+  summary.working_bytes += info.working_bytes;
+  for (std::size_t i = 0; i < info.steps.size(); ++i) {
+    const StepInfo& step = info.steps[i];
+    summary.steps.push_back(
+        {step.kernel, step.name, step.macs, step.bytes, step.tiles, step.integer, seconds.empty() ? 0 : seconds[i]});
+  }
 }
 
 std::optional<Clock::time_point> deadline_after(const std::optional<Seconds>& timeout) {
@@ -72,19 +84,32 @@ struct Model::State {
     return *keep;
   }
 
-  // Runs `first` and all segments after it.
-  std::vector<Tensor> run_segments(const Segment& first, std::span<const Tensor> tensors, const JobOptions& run) const {
-    std::vector<Tensor> results = first.run(tensors, run);
+  std::vector<Tensor> accept(std::span<const TensorView> views) const {
+    if (views.size() != inputs.size()) {
+      invalid_argument("the model has {} input(s), but {} came; give an array for each of {}", inputs.size(),
+                       views.size(), quoted_names(inputs));
+    }
+    std::vector<Tensor> tensors;
+    tensors.reserve(views.size());
+    for (std::size_t i = 0; i < views.size(); ++i) tensors.push_back(runtime::accept_input(views[i], inputs[i]));
+    return tensors;
+  }
+
+  // Calls `run(segment, its inputs)` for `first` and each segment after it, and returns what the last call does.
+  template <class Run>
+  std::vector<Tensor> through_segments(const Segment& first, std::span<const Tensor> tensors, const Run& run) const {
+    std::vector<Tensor> results = run(first, tensors);
     std::shared_ptr<const Segment> segment;
     for (const runtime::OpenGraph* rest = first.rest(); rest != nullptr; rest = segment->rest()) {
       segment = cache->get(*rest, results);
-      results = segment->run(results, run);
+      results = run(*segment, std::span<const Tensor>(results));
     }
     return results;
   }
 
+  // For an output with free axes, once a run has found its shape.
   void check_output(const MutableTensorView& view, std::size_t position, const Shape& shape) const {
-    if (shape == outputs[position].shape) return runtime::check_output(view, outputs[position]);
+    if (shape == outputs[position].shape) return;  // checked already
     TensorInfo output = outputs[position];
     output.shape = shape;
     runtime::check_output(view, output);
@@ -164,13 +189,7 @@ Outputs Model::run(std::span<const TensorView> inputs, const RunOptions& options
   const State& state = *state_;
   JobOptions job = state.job;
   job.deadline = deadline_after(options.timeout);
-  if (inputs.size() != state.inputs.size()) {
-    invalid_argument("the model has {} input(s), but {} came; give an array for each of {}", state.inputs.size(),
-                     inputs.size(), quoted_names(state.inputs));
-  }
-  std::vector<Tensor> tensors;
-  tensors.reserve(inputs.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) tensors.push_back(runtime::accept_input(inputs[i], state.inputs[i]));
+  const std::vector<Tensor> tensors = state.accept(inputs);
   std::vector<const MutableTensorView*> out(options.out.empty() ? 0 : state.outputs.size());
   for (const auto& [name, view] : options.out) {
     const std::size_t position = ir::find_port(state.outputs, name, "output");
@@ -191,7 +210,8 @@ Outputs Model::run(std::span<const TensorView> inputs, const RunOptions& options
     }
     first.run_plan(tensors, results, job);
   } else {
-    results = state.run_segments(first, tensors, job);
+    results = state.through_segments(first, tensors,
+                                     [&](const Segment& segment, auto given) { return segment.run(given, job); });
     for (std::size_t i = 0; i < out.size(); ++i) {
       if (out[i] != nullptr) state.check_output(*out[i], i, results[i].shape());
     }
@@ -215,11 +235,20 @@ PlanSummary Model::plan(const Shapes& shapes) const {
   const std::optional<std::vector<Tensor>> blanks = blank_inputs(state_->inputs, shapes);
   if (!blanks) invalid_argument("the model's inputs have free axes; give their shapes");
   std::shared_ptr<const Segment> keep;
-  const PlanInfo info = state_->first_segment(*blanks, keep).plan().info();
-  PlanSummary summary{.weight_bytes = info.weight_bytes, .working_bytes = info.working_bytes};
-  for (const StepInfo& step : info.steps) {
-    summary.steps.push_back({step.kernel, step.name, step.macs, step.bytes, step.tiles, step.integer});
-  }
+  PlanSummary summary;
+  add_plan(summary, state_->first_segment(*blanks, keep).plan().info());
+  return summary;
+}
+
+PlanSummary Model::profile(std::span<const TensorView> inputs, int runs) const {
+  if (runs < 1) invalid_argument("the number of runs is {}; give a positive number", runs);
+  const std::vector<Tensor> tensors = state_->accept(inputs);
+  std::shared_ptr<const Segment> keep;
+  PlanSummary summary;
+  state_->through_segments(state_->first_segment(tensors, keep), tensors, [&](const Segment& segment, auto given) {
+    add_plan(summary, segment.plan().info(), segment.time_steps(given, state_->job, runs));
+    return segment.run(given, state_->job);
+  });
   return summary;
 }
 

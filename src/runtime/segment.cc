@@ -168,4 +168,21 @@ std::vector<Tensor> Segment::run(std::span<const Tensor> inputs, const JobOption
   return rest_ ? evaluate(finders_, planned, [&] { check_deadline(options); }) : planned;
 }
 
+std::vector<double> Segment::time_steps(std::span<const Tensor> inputs, const JobOptions& options, int runs) const {
+  std::vector<Tensor> outputs(plan_outputs_.size());
+  run_plan(inputs, outputs, options);
+  std::vector<const void*> sources;
+  std::vector<void*> targets;
+  for (const Tensor& input : inputs) sources.push_back(input.data());
+  for (Tensor& output : outputs) targets.push_back(output.data());
+  std::vector<std::vector<double>> times(runs);
+  for (std::vector<double>& run : times) run = plan_->time_steps(sources, targets, options);
+  std::vector<double> medians;
+  for (std::size_t step = 0; step < times[0].size(); ++step) {
+    std::ranges::nth_element(times, times.begin() + runs / 2, {}, [&](const auto& run) { return run[step]; });
+    medians.push_back(times[runs / 2][step]);
+  }
+  return medians;
+}
+
 }  // namespace tercel::runtime

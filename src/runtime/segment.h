@@ -46,6 +46,8 @@ class Segment {
   void run_plan(std::span<const Tensor> inputs, std::span<Tensor> outputs, const JobOptions& options) const;
   // The inputs of `rest()`, or else the graph's outputs.
   std::vector<Tensor> run(std::span<const Tensor> inputs, const JobOptions& options) const;
+  // The median seconds of each of the plan's steps. Empty where the device cannot tell.
+  std::vector<double> time_steps(std::span<const Tensor> inputs, const JobOptions& options, int runs) const;
 
  private:
   // Sets `finders_` and `rest_`, and returns the graph to plan.

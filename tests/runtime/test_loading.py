@@ -164,3 +164,11 @@ def test_inspect_describes_what_cannot_be_loaded():
 def test_inspect_sees_integer_products_behind_quantize_nodes(data):
     facts = tercel.inspect(data / "models/mobilenet_v1_0.5_128_quant.onnx")
     assert facts["macs"] == facts["integer_macs"] == pytest.approx(49e6, rel=0.01)  # as MobileNet's authors give it
+
+
+def test_profile_times_the_steps_of_the_plan():
+    loaded = tercel.load(convolution((1, 3, "h", "w")))
+    planned, timed = loaded.plan({"x": X.shape})["steps"], loaded.profile(X, runs=3)["steps"]
+    assert [step.kernel for step in planned] == [step.kernel for step in timed]
+    assert sum(step.macs for step in timed) == 5 * 27 * 24
+    assert sum(step.seconds for step in timed) > 0

@@ -16,11 +16,11 @@ test_python() {
   (use_build && python -m pytest -q "$@")
 }
 
-# Runs the kernel tests that are small enough to emulate, under the command that is given.
+# emulate EFFORT COMMAND...: runs that percentage of the kernels' random cases under an emulator.
 emulate() {
   local output
-  output=$("$@" "$native/tercel_tests" '--gtest_filter=CpuEmulated*' | tee /dev/stderr)
-  [[ $output =~ PASSED\ +\]\ [1-9] ]] || die "no test ran under $*"
+  output=$(TERCEL_TEST_EFFORT=$1 "${@:2}" "$native/tercel_tests" '--gtest_filter=CpuKernels.*' | tee /dev/stderr)
+  [[ $output =~ PASSED\ +\]\ [1-9] ]] || die "no test ran under ${*:2}"
 }
 
 test_emulated() {
@@ -29,17 +29,17 @@ test_emulated() {
   need_packages qemu-user
   for cpu in Nehalem qemu64; do # the first lacks AVX, and the second SSE4 too
     say "Kernels on an emulated $cpu"
-    emulate qemu-x86_64 -cpu "$cpu"
+    emulate 10 qemu-x86_64 -cpu "$cpu"
   done
   if grep -qw avx2 /proc/cpuinfo && ! grep -qw avx_vnni /proc/cpuinfo; then
     say "Kernels with emulated AVX-VNNI"
-    TERCEL_TEST_VARIANTS=avx_vnni emulate tools/emulate/x86 --avx-vnni
+    TERCEL_TEST_VARIANTS=avx_vnni emulate 10 tools/emulate/x86 --avx-vnni
   fi
   if ! grep -qw avx512_vnni /proc/cpuinfo; then
     mapfile -t packages <tools/emulate/packages.txt
     need_packages "${packages[@]}"
     say "Kernels with emulated AVX-512"
-    TERCEL_TEST_VARIANTS=avx512,avx512_vnni emulate tools/emulate/x86
+    TERCEL_TEST_VARIANTS=avx512,avx512_vnni emulate 10 tools/emulate/x86
   fi
 }
 
@@ -51,7 +51,7 @@ test_aarch64() {
   compile build/aarch64 tercel_tests
   say "C++ tests on an emulated Cortex-A76 and Cortex-A53"
   printf '%s\n' cortex-a76 cortex-a53 |
-    xargs -P 2 -I CPU qemu-aarch64 -L build/sysroot-aarch64 -cpu CPU build/aarch64/tercel_tests "$@"
+    TERCEL_TEST_EFFORT=${TERCEL_TEST_EFFORT:-25} xargs -P 2 -I CPU qemu-aarch64 -L build/sysroot-aarch64 -cpu CPU build/aarch64/tercel_tests "$@"
 }
 
 test_install() {
