@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <array>
 
-#include "formats/onnx/converter.h"
+#include "formats/onnx/import.h"
 #include "graph/edits.h"
 #include "graph/operator.h"
 
@@ -46,18 +46,7 @@ void add_onnx_node(ir::Graph& graph, const std::string& type, const std::vector<
     const bool dequantizes = id != ir::kAbsent && graph[id].quantization && !reads_stored_integers(type);
     inputs.push_back(dequantizes ? graph.add("Dequantize", {id}) : id);
   }
-  constexpr int64_t kOpset = 21;
-  const onnx::Converter converter = onnx::find_converter(type);
-  if (converter == nullptr) unsupported("no such operator is implemented");
-  onnx::NodeContext context{graph, type, kOpset, inputs, output_names.size(), convert_attributes(attributes)};
-  SourceNode source{type, "", inputs, {}};
-  for (const std::string& name : output_names) source.outputs.push_back({.name = name});
-  import_node(graph, std::move(source), [&] {
-    ir::ValueIds outputs = converter(context);
-    for (const auto& [name, value] : context.attributes) unsupported("the attribute '{}' is not supported", name);
-    return outputs;
-  });
-  if (graph.nodes.back().op == nullptr) unsupported("{}", graph.nodes.back().opaque_reason);
+  onnx::add_node(graph, type, inputs, output_names, convert_attributes(attributes));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 """Installs the project as users do, and uses it from outside the checkout."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -28,9 +29,10 @@ def test_pip_gives_the_package_and_the_command_under_both_numpys(tmp_path):
     (tmp_path / "model.onnx").write_bytes(convolution())
     programs = tmp_path / "venv/bin"
     output_of(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    shutil.rmtree(ROOT / "build/wheel", ignore_errors=True)
     # With the folder and flags of the development build, the compiler's cache holds nearly every object.
     werror = "ON" if os.environ.get("CI") else "OFF"
-    settings = ["build-dir=build/wheel", f"cmake.define.TERCEL_WERROR={werror}", "cmake.args=--fresh"]
+    settings = ["build-dir=build/wheel", f"cmake.define.TERCEL_WERROR={werror}", "cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache"]
     output_of(programs / "pip", "install", ROOT, *(f"--config-settings={text}" for text in settings), cwd=tmp_path)
     assert output_of(programs / "python", "-c", RUN_MODEL, cwd=tmp_path) == "2 (1, 5, 4, 6)\n"
     assert "Conv" in output_of(programs / "tercel", "inspect", "model.onnx", cwd=tmp_path)

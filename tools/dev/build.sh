@@ -6,7 +6,6 @@ native=$root/build/native${CXX:+-${CXX##*/}}
 warnings_are_errors=${CI:+ON}
 
 # The build for pip finds its objects in this cache.
-export CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER-ccache}
 export CCACHE_DIR=${CCACHE_DIR:-$root/build/ccache} CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root}
 
 need_compiler() {
@@ -20,7 +19,7 @@ need_compiler() {
 configure() {
   local folder=$1
   shift
-  cmake -S "$root" -B "$folder" -G Ninja --log-level=WARNING -DTERCEL_TESTS=ON \
+  cmake -S "$root" -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DTERCEL_TESTS=ON \
     "-DTERCEL_WERROR=${warnings_are_errors:-OFF}" "$@" >/dev/null
 }
 
