@@ -2,7 +2,13 @@ cmake_minimum_required(VERSION 3.22)
 
 # Kernels from clang are about half as fast again as those from g++, so it is preferred where nobody has chosen.
 if(NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX} AND NOT CMAKE_TOOLCHAIN_FILE)
-  find_program(CMAKE_CXX_COMPILER NAMES clang++-19 clang++-20 clang++-18 clang++ c++)
+  find_program(clang NAMES clang++-19 clang++-20 clang++-21 clang++-18 clang++ NO_CACHE)
+  execute_process(COMMAND ${clang} -dumpversion OUTPUT_VARIABLE clang_version ERROR_QUIET)
+  if(clang_version VERSION_GREATER_EQUAL 18)
+    set(CMAKE_CXX_COMPILER ${clang} CACHE FILEPATH "The C++ compiler")
+  else()
+    message(WARNING "Tercel is faster when built with clang 18 or newer: sudo apt-get install clang-19")
+  endif()
 endif()
 
 project(tercel VERSION 0.1.0 DESCRIPTION "An edge-inference compiler and runtime" LANGUAGES CXX)

@@ -127,11 +127,12 @@ class Outputs(dict[str, "NDArray[Any]"]):
 
         def __getitem__(self, key: str | int) -> NDArray[Any]: ...
 
-    def __missing__(self, key: Any) -> NDArray[Any]:
-        if isinstance(key, str):
-            if name := getattr(self, "_aliases", {}).get(key):
-                return self[name]
-            raise KeyError(f"the model has no output {key!r}; it has {', '.join(map(repr, self))}")
-        if not -len(self) <= operator.index(key) < len(self):
-            raise IndexError(f"there is no output {key}; the model has {len(self)}")
-        return tuple(self.values())[operator.index(key)]
+    def __missing__(self, key: str | int) -> NDArray[Any]:
+        if not isinstance(key, str):
+            try:
+                return [*self.values()][key]
+            except IndexError:
+                raise IndexError(f"there is no output {key}; the model has {len(self)}") from None
+        if name := getattr(self, "_aliases", {}).get(key):
+            return self[name]
+        raise KeyError(f"the model has no output {key!r}; it has {', '.join(map(repr, self))}")

@@ -32,10 +32,16 @@ def test_pip_gives_the_package_and_the_command_under_both_numpys(tmp_path):
     shutil.rmtree(ROOT / "build/wheel", ignore_errors=True)
     # With the folder and flags of the development build, the compiler's cache holds nearly every object.
     werror = "ON" if os.environ.get("CI") else "OFF"
-    settings = ["build-dir=build/wheel", f"cmake.define.TERCEL_WERROR={werror}", "cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache"]
+    settings = [
+        "build-dir=build/wheel",
+        f"cmake.define.TERCEL_WERROR={werror}",
+        "cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache",
+    ]
     output_of(programs / "pip", "install", ROOT, *(f"--config-settings={text}" for text in settings), cwd=tmp_path)
     assert output_of(programs / "python", "-c", RUN_MODEL, cwd=tmp_path) == "2 (1, 5, 4, 6)\n"
     assert "Conv" in output_of(programs / "tercel", "inspect", "model.onnx", cwd=tmp_path)
+    if "CXX" not in os.environ:
+        assert "clang++" in (ROOT / "build/wheel/compile_commands.json").read_text()
     [module] = tmp_path.glob("venv/lib/*/site-packages/tercel/_native*.so")
     assert str(ROOT) not in output_of("ldd", module, module.with_name("tercel"), cwd=tmp_path)
     if sys.version_info < (3, 13):  # the last for which NumPy 1 exists

@@ -132,7 +132,12 @@ def test_outputs_that_are_inputs_constants_or_repeated_are_the_callers_own():
     x = np.float32([1, 2])
     for result in loaded.run(x).values():
         result[...] = 0
-    assert {name: y.tolist() for name, y in loaded.run(x).items()} == {"y": [1, 2], "x": [1, 2], "k": [7], "y_1": [1, 2]}
+    assert {name: y.tolist() for name, y in loaded.run(x).items()} == {
+        "y": [1, 2],
+        "x": [1, 2],
+        "k": [7],
+        "y_1": [1, 2],
+    }
 
 
 def test_results_outlive_later_runs_and_the_model():
