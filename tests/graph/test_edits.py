@@ -4,9 +4,9 @@ import copy
 
 import numpy as np
 import pytest
+from runtime.tiny import assert_same, convolution, model, node, noise, peer
 
 import tercel
-from runtime.tiny import assert_same, convolution, model, node, noise, peer
 
 X = noise(1, 3, 4, 6)
 PIXELS = np.random.default_rng(0).integers(0, 256, (1, 4, 6, 3), np.uint8)

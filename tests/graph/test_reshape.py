@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from runtime.tiny import assert_same, model, node, noise, peer
 
 import tercel
-from runtime.tiny import assert_same, model, node, noise, peer
 
 
 def reshapes(shape, *targets):

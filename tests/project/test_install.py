@@ -6,8 +6,8 @@ import subprocess
 import sys
 
 import pytest
-
 from runtime.tiny import convolution
+
 from tools import ROOT
 
 pytestmark = pytest.mark.install

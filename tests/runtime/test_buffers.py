@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from runtime.tiny import assert_same, convolution, model, node, noise, peer
 
 import tercel
-from runtime.tiny import assert_same, convolution, model, node, noise, peer
 
 X = noise(1, 3, 4, 6)
 

@@ -7,9 +7,9 @@ import tarfile
 
 import numpy as np
 import pytest
+from runtime.tiny import assert_same, convolution, model, node, noise, peer
 
 import tercel
-from runtime.tiny import assert_same, convolution, model, node, noise, peer
 
 X = noise(1, 3, 4, 6)
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
+from runtime.tiny import assert_same, convolution, model, node, noise, peer
 
 import tercel
-from runtime.tiny import assert_same, convolution, model, node, noise, peer
 
 pytestmark = pytest.mark.parametrize("device", ["cpu", "reference"])
 

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from runtime.tiny import convolution, noise
 
 import tercel
-from runtime.tiny import convolution, noise
 
 PRELUDE = """
 import os, sys, threading
