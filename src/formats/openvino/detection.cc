@@ -23,7 +23,7 @@ struct CellBoxes {
   void add_dense(float size, float ratio, float density) {
     const int count = static_cast<int>(std::fmin(std::fmax(density, 0.F), 1024.F));
     const auto position = [&](int i) {
-      return (static_cast<float>(i) + 0.5F) * std::trunc(size / static_cast<float>(count)) - std::trunc(size / 2);
+      return (static_cast<float>(i) + 0.5F) * std::trunc(size / static_cast<float>(count)) - size / 2;
     };
     for (int i = 0; i < count * count; ++i) add_stretched(size, ratio, position(i % count), position(i / count));
   }

@@ -4,8 +4,8 @@
 
 #include "base/math.h"
 #include "base/tensor.h"
+#include "formats/onnx/import.h"
 #include "graph/inference.h"
-#include "graph/operator.h"
 
 namespace tercel::openvino {
 namespace {
@@ -141,9 +141,7 @@ DType Layer::type(const char* name, const char* fallback) const {
 
 ValueIds Layer::finish_as_onnx(std::string_view type, const ValueIds& operands, ir::Attributes attributes,
                                int output_count) const {
-  ir::Node node{.op = &ir::operator_named(type), .inputs = operands, .attributes = std::move(attributes)};
-  for (int i = 0; i < output_count; ++i) node.outputs.push_back(graph.add_value({}));
-  return graph.add_node(std::move(node)).outputs;
+  return onnx::add_operator(graph, type, operands, std::move(attributes), output_count);
 }
 
 Converter direct(std::string_view type) {

@@ -156,7 +156,8 @@ void Weights::open() {
 Tensor Weights::read(const Layer& constant) {
   const DType working = constant.type("element_type");
   const int64_t offset = constant.integer("offset");
-  const int64_t size = constant.integer("size");
+  const Shape shape = constant.ints("shape");
+  const int64_t size = element_count(shape) == 0 ? 0 : constant.integer("size");  // an empty one is given a byte
   if (offset < 0 || size < 0) invalid_model("it has {} bytes at offset {}", size, offset);
   if (!file_) open();
   const std::uint64_t end = static_cast<std::uint64_t>(offset) + size;
@@ -167,7 +168,7 @@ Tensor Weights::read(const Layer& constant) {
   }
   check_memory(total_bytes_ += size, "the weights");
   const std::string_view bytes = file_->text().substr(offset, size);
-  return cast(tensor_in(*file_, bytes, find_type(constant.text("element_type")).value_or(working), constant.ints("shape")), working);
+  return cast(tensor_in(*file_, bytes, find_type(constant.text("element_type")).value_or(working), shape), working);
 }
 
 std::vector<std::string> Source::names() const { return split_list(port.attribute("names").value()); }

@@ -1,6 +1,7 @@
 // OpenVINO's convolutions, pools and resizes.
 #include "base/tensor.h"
 #include "formats/openvino/layer.h"
+#include "graph/operators/window.h"
 
 namespace tercel::openvino {
 namespace {
@@ -51,12 +52,25 @@ ValueIds convert_transposed_convolution(const Layer& layer) {
     if (same) attributes.set("auto_pad", "VALID");
     return layer.finish("ConvTranspose", operands, attributes);
   }
+  // Its two automatic modes put the odd pixel on the other side than ONNX's do.
+  if (same) attributes.set("auto_pad", layer.text("auto_pad") == "same_lower" ? "SAME_UPPER" : "SAME_LOWER");
   const ValueId usual = layer.graph.add("ConvTranspose", operands, attributes);
+  const Shape& shape = layer.graph[usual].shape;
   const Ints wanted = layer.constant_ints(2);
-  if (std::ranges::equal(std::span(layer.graph[usual].shape).subspan(2), wanted)) return {usual};  // for any size
-  if (!same) unsupported("its output's size must follow from its pads, or they must be automatic");
-  attributes.set("output_shape", wanted);
-  return layer.finish("ConvTranspose", operands, attributes);
+  if (std::ranges::equal(std::span(shape).subspan(2), wanted)) return {usual};  // which can take any size
+  if (same) {
+    attributes.set("output_shape", wanted);
+    return layer.finish("ConvTranspose", operands, attributes);
+  }
+  if (wanted.size() + 2 != shape.size()) invalid_model("its output's size has {} lengths", wanted.size());
+  // With given pads, the far ends are cut or filled with zeros.
+  ValueId x = usual;
+  for (int axis = 2; axis < rank_of(shape); ++axis) {
+    if (shape[axis] == kFreeAxis) unsupported("a given size of output needs a fixed size of input");
+    const int64_t change = std::clamp<int64_t>(wanted[axis - 2], 0, kMaxElements) - shape[axis];
+    x = layer.graph.add("Pad", {x, layer.graph.add_ints({0, change}), kAbsent, layer.graph.add_ints({axis})});
+  }
+  return {x};
 }
 
 ValueIds convert_deformable_convolution(const Layer& layer) {
@@ -70,15 +84,36 @@ ValueIds convert_deformable_convolution(const Layer& layer) {
       "DeformConv", {layer.input(0), layer.input(2), layer.input(1), kAbsent, layer.optional_input(3)}, attributes);
 }
 
+// Rounding up is padding the far ends by less than a stride, which an average counts like any other padding.
+void round_up_by_padding(const ir::Window& window, bool keeps_empty_windows, ir::Attributes& attributes) {
+  Ints pads = each(window, &ir::WindowAxis::pad_before);
+  for (const ir::WindowAxis& axis : window) {
+    const int64_t end = axis.pad_before + axis.input;
+    if (keeps_empty_windows && axis.input != kFreeAxis && round_up(end + axis.pad_after - axis.extent(), axis.stride) >= end) {
+      unsupported("its last window lies wholly outside its input");
+    }
+    pads.push_back(std::min(axis.pad_after + axis.stride, axis.extent()) - 1);
+  }
+  attributes.set("pads", pads);
+  attributes.erase("ceil_mode");
+}
+
 Converter pool(std::string_view type) {
   return [type](const Layer& layer) {
     ir::Attributes attributes = window_attributes(layer);
-    if (attributes.get<std::string>("auto_pad") == "VALID") attributes.erase("auto_pad");  // which would round down
     attributes.set("kernel_shape", layer.ints("kernel"));
-    const bool up = !layer.choice("rounding_type", {{"floor", ""}, {"ceil", "up"}, {"ceil_torch", "up"}}).empty();
-    attributes.set("ceil_mode", up ? 1 : 0);
     if (type == "AveragePool") {
-      attributes.set("count_include_pad", layer.flag("exclude-pad", layer.flag("exclude_pad")) ? 0 : 1);
+      // With no pads, not even those that rounding up adds are counted.
+      const Ints pads = attributes.get("pads", Ints{});
+      const bool padded = attributes.get<std::string>("auto_pad").starts_with("SAME") || std::ranges::count(pads, 0) != std::ssize(pads);
+      attributes.set("count_include_pad", padded && !layer.flag("exclude-pad", layer.flag("exclude_pad")) ? 1 : 0);
+    }
+    const std::string rounding = layer.choice("rounding_type", {{"floor", ""}, {"ceil", "up"}, {"ceil_torch", "torch"}});
+    if (!rounding.empty() && !attributes.get<std::string>("auto_pad").starts_with("SAME")) {
+      attributes.erase("auto_pad");
+      attributes.set("ceil_mode", 1);
+      const ir::Node node{.op = &ir::operator_named(type), .inputs = {layer.input(0)}, .attributes = attributes};
+      round_up_by_padding(window_of(ir::Call(layer.graph, node)), rounding == "up", attributes);
     }
     return layer.finish(type, {layer.input(0)}, attributes);
   };

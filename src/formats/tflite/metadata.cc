@@ -50,12 +50,12 @@ std::string packed_file(std::string_view model, const std::string& name) {
   MemoryStream stream{model};
   zlib_filefunc64_def functions = stream.functions();
   const std::unique_ptr<void, int (*)(unzFile)> archive(unzOpen2_64("", &functions), unzClose);
-  if (!archive) {
+  if (!archive || unzLocateFile(archive.get(), name.c_str(), 1) != UNZ_OK) {
     for (std::size_t at = 0; (at = model.find("PK\3\4", at)) != std::string_view::npos; ++at) {
       if (model.substr(std::min(at + kHeaderBytes, model.size())).starts_with(name)) refuse();
     }
+    return {};
   }
-  if (!archive || unzLocateFile(archive.get(), name.c_str(), 1) != UNZ_OK) return {};
   unz_file_info64 info{};
   if (unzGetCurrentFileInfo64(archive.get(), &info, nullptr, 0, nullptr, 0, nullptr, 0) != UNZ_OK) refuse();
   if (info.uncompressed_size > kMaxBytes) {
