@@ -76,7 +76,7 @@ nb::object run(const PythonModel& self, nb::handle inputs, nb::handle out, std::
     for (const auto [key, object] : nb::borrow<nb::dict>(given)) callers[&outputs[to_text(key)] - &outputs[0]] = object;
   }
   nb::object result = self.outputs_type();
-  if (self.output_aliases.size() > 0) result.attr("_aliases") = self.output_aliases;
+  if (!self.output_aliases.empty()) result.attr("_aliases") = self.output_aliases;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const nb::object array = given && callers[i] ? nb::borrow(callers[i]) : to_python(outputs[i]);
     if (PyDict_SetItem(result.ptr(), self.output_names[i].ptr(), array.ptr()) != 0) throw nb::python_error();

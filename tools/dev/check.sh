@@ -103,34 +103,36 @@ lint_cpp() {
   need_compiler
   need_packages clang-format-19 clang-tidy-19
   say clang-format
-  cpp_sources | xargs clang-format-19 --dry-run --Werror
+  cpp_sources | xargs clang-format-19 --dry-run --Werror || failed+=(clang-format)
   local folders=(build/lint) patterns=(.) i
   if [[ $(uname -m) == x86_64 ]]; then
     need_sysroot
     CXX=clang++-19 configure_native build/lint -DTERCEL_VARIANTS=avx512_vnni
     configure_aarch64 build/lint-aarch64 -DTERCEL_VARIANTS=neon_dot
     folders+=(build/lint-aarch64)
-    patterns+=('/variant\.cc$|src_simd')
+    patterns+=('/(variant|isa)\.cc$')
   else
     CXX=clang++-19 configure_native build/lint
   fi
   compile build/lint tercel_schemas
   say clang-tidy
   for i in "${!folders[@]}"; do list_units "${folders[i]}" "${patterns[i]}"; done |
-    xargs -d '\n' -n 2 -P "$(nproc)" clang-tidy-19 --quiet --config-file=.clang-tidy 2>&1 | sed '/ generated\.$/d'
+    xargs -d '\n' -n 2 -P "$(nproc)" clang-tidy-19 --quiet --config-file=.clang-tidy 2>&1 | sed '/ generated\.$/d' ||
+    failed+=(clang-tidy)
 }
 
 lint_python() {
   need_packages shellcheck
   need_python lint
   say "ruff, mypy and shellcheck"
-  "$venv/bin/ruff" format --check
-  "$venv/bin/ruff" check
-  "$venv/bin/mypy"
-  shellcheck dev .ci/run tools/dev/*.sh
+  "$venv/bin/ruff" format --check || failed+=("ruff format")
+  "$venv/bin/ruff" check || failed+=(ruff)
+  "$venv/bin/mypy" || failed+=(mypy)
+  shellcheck dev .ci/run tools/dev/*.sh || failed+=(shellcheck)
 }
 
 lint() {
+  local failed=()
   case ${1:-all} in
     all)
       lint_python
@@ -139,4 +141,5 @@ lint() {
     cpp | python) "lint_$1" ;;
     *) die "there is no lint called '$1'; see ./dev --help" ;;
   esac
+  ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
 }
