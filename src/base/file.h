@@ -15,7 +15,8 @@ namespace tercel {
 SharedBytes read_file(const std::filesystem::path& path);
 
 // Writes `parts` one after another. An existing file is replaced only once the new one is complete.
-void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
+// Exported for the command line's reports.
+TERCEL_API void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
 
 template <class Body>
 decltype(auto) in_file(const std::filesystem::path& path, Body&& body) {
