@@ -43,6 +43,12 @@ enum class Unary : std::uint8_t {
   kCount,
 };
 
+// True for the functions that take dozens of operations.
+constexpr bool is_transcendental(Unary kind) {
+  return kind >= Unary::kExp && kind != Unary::kClip && kind != Unary::kLeakyRelu && kind != Unary::kHardSigmoid &&
+         kind != Unary::kHardSwish;
+}
+
 enum class Binary : std::uint8_t { kAdd, kSub, kMul, kDiv, kMin, kMax, kPRelu, kCount };
 
 struct UnaryFunction {
@@ -118,7 +124,8 @@ class Math {
   static TERCEL_INLINE V tanh(V x) {
     const V size = L::abs(x);
     const V series = x * polynomial(x * x, 1.F, -1.F / 3, 2.F / 15, -17.F / 315, 62.F / 2835);
-    return L::select(size < set(0.3F), series, L::copy_sign(set(1) - set(2) / one_plus_exp(size + size), x));
+    return L::select(size < set(0.3F), series,
+                     L::copy_sign(set(1) - set(2) / (exp2(size * set(2 * kLog2E)) + set(1)), x));
   }
 
   // Its Taylor series near zero; elsewhere formula 7.1.26 of Abramowitz and Stegun, good to 1.5e-7.
@@ -129,12 +136,19 @@ class Math {
         x * set(1.12837917F) * polynomial(square, 1.F, -1.F / 3, 1.F / 10, -1.F / 42, 1.F / 216, -1.F / 1320);
     const V t = set(1) / L::multiply_add(size, set(0.3275911F), set(1));
     const V tail = t * polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
-    return L::select(size < set(0.5F), series, L::copy_sign(set(1) - tail * bounded_exp(set(0) - square), x));
+    return L::select(size < set(0.5F), series, L::copy_sign(set(1) - tail * exp2(square * set(-kLog2E)), x));
   }
 
   static TERCEL_INLINE V softplus(V x) {
     const V e = bounded_exp(set(0) - L::abs(x));
     return L::max(set(0), x) + twice_atanh(e / (e + set(2)));
+  }
+
+  // x tanh(log(1 + e)) with e = exp(x) is x n / (n + 2) with n = e (e + 2).
+  static TERCEL_INLINE V mish(V x) {
+    const V e = bounded_exp(L::min(set(20), x));
+    const V n = e * (e + set(2));
+    return x * (n / (n + set(2)));
   }
 
   template <Unary kKind>
@@ -154,15 +168,16 @@ class Math {
       case Unary::kClip: return clip(x, alpha, beta);
       case Unary::kLeakyRelu: return apply<Binary::kPRelu>(x, alpha);
       case Unary::kElu: return beta * L::select(x > set(0), x, alpha * (bounded_exp(x) - set(1)));
-      case Unary::kSigmoid: return set(1) / one_plus_exp(set(0) - x);
+      case Unary::kSigmoid: return set(1) / (exp2(x * set(-kLog2E)) + set(1));
       case Unary::kHardSigmoid: return clip(L::multiply_add(x, alpha, beta), set(0), set(1));
-      case Unary::kSwish: return x / one_plus_exp(set(0) - alpha * x);
+      case Unary::kSwish: return x / (exp2(x * (alpha * set(-kLog2E))) + set(1));
       case Unary::kHardSwish: return x * clip(L::multiply_add(x, set(1.F / 6), set(0.5F)), set(0), set(1));
       case Unary::kTanh: return tanh(x);
       case Unary::kSoftplus: return softplus(x);
-      case Unary::kMish: return x * tanh(softplus(x));
+      case Unary::kMish: return mish(x);
       case Unary::kGelu: return x * L::multiply_add(erf(x * set(0.707106781F)), set(0.5F), set(0.5F));
-      case Unary::kGeluTanh: return x / one_plus_exp(x * polynomial(x * x, -1.59576912F, -0.0713548163F));
+      case Unary::kGeluTanh:
+        return x / (exp2(x * polynomial(x * x, -1.59576912F * kLog2E, -0.0713548163F * kLog2E)) + set(1));
       default: return x;
     }
   }
@@ -205,13 +220,15 @@ class Math {
     return polynomial(r, 1.F, 1.F, 1.F / 2, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720);
   }
 
-  // exp(x), held within the normal floats.
-  static TERCEL_INLINE V bounded_exp(V x) {
-    x = clip(x, set(-87), set(87));
-    const V shifted = L::multiply_add(x, set(kLog2E), set(kShifter));
-    return exp_of_remainder(x, shifted - set(kShifter)) * L::shift_left_23(shifted);
+  // 2^x, held within the normal floats. The polynomial is the best of its degree on [-1/2, 1/2], and good to 1e-7.
+  static TERCEL_INLINE V exp2(V x) {
+    x = clip(x, set(-125), set(125));
+    const V shifted = x + set(kShifter);
+    return polynomial(x - (shifted - set(kShifter)), 1.F, 0.693146978F, 0.240222421F, 0.0555073374F, 0.00967151269F,
+                      0.00132647272F) *
+           L::shift_left_23(shifted);
   }
-  static TERCEL_INLINE V one_plus_exp(V x) { return bounded_exp(x) + set(1); }
+  static TERCEL_INLINE V bounded_exp(V x) { return exp2(x * set(kLog2E)); }
 
   // log((1 + s) / (1 - s)) for |s| <= 1/3.
   static TERCEL_INLINE V twice_atanh(V s) {

@@ -49,7 +49,8 @@ TERCEL_INLINE Floats least(Floats a, Floats b) { return hn::IfThenElse(a < b, a,
 TERCEL_INLINE Floats greatest(Floats a, Floats b) { return hn::IfThenElse(a > b, a, b); }
 
 constexpr auto load_first = load_first_by_copy;
-constexpr auto store_first = store_first_by_copy;
+constexpr auto store_range = store_range_by_copy;
+constexpr bool kHasMasks = false;
 
 }  // namespace
 }  // namespace tercel::TERCEL_VARIANT

@@ -73,12 +73,20 @@ TERCEL_INLINE __mmask64 first_bytes(ptrdiff_t count) {
 TERCEL_INLINE Bits load_first(const byte* source, ptrdiff_t count) {
   return Bits{_mm512_maskz_loadu_epi8(first_bytes(count), source)};
 }
-TERCEL_INLINE void store_first(Bits bits, byte* target, ptrdiff_t count) {
-  _mm512_mask_storeu_epi8(target, first_bytes(count), bits.raw);
+TERCEL_INLINE void store_range(Bits bits, ptrdiff_t first, ptrdiff_t count, byte* target) {
+  _mm512_mask_storeu_epi8(target - first, first_bytes(count) << first, bits.raw);
 }
+constexpr bool kHasMasks = true;
 #else
-constexpr auto load_first = load_first_by_copy;
-constexpr auto store_first = store_first_by_copy;
+TERCEL_INLINE Bits load_first(const byte* source, ptrdiff_t count) {
+#if HWY_TARGET == HWY_AVX2
+  if (count % 4 == 0)
+    return Bits{_mm256_maskload_epi32(reinterpret_cast<const int*>(source), hn::FirstN(kInts, count / 4).raw)};
+#endif
+  return load_first_by_copy(source, count);
+}
+constexpr auto store_range = store_range_by_copy;
+constexpr bool kHasMasks = false;
 #endif
 
 }  // namespace

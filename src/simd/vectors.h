@@ -15,7 +15,8 @@
 //   shuffle_or_zero         entry (index % 16) of each 128-bit block, or zero for an index of 128 and more
 //   spread_quarters         deals 32-bit lanes out so that zipping each 128-bit block leaves the whole in order
 //   least, greatest         a < b ? a : b, and a > b ? a : b, so that NaN in either gives b
-//   load_first, store_first the first bytes of a vector, touching no others
+//   load_first, store_range some bytes of a vector, touching no others
+//   kHasMasks               true if those two cost no more than whole vectors
 #pragma once
 
 #include <hwy/highway.h>
@@ -25,6 +26,7 @@
 #include <cstring>
 
 #include "base/math.h"
+#include "base/strided.h"
 
 #define TERCEL_UNROLL _Pragma("GCC unroll 36")
 #define TERCEL_LAMBDA __attribute__((always_inline))
@@ -86,10 +88,10 @@ TERCEL_INLINE Bits load_first_by_copy(const byte* source, ptrdiff_t count) {
   copy_few(source, buffer, count);
   return load(buffer);
 }
-TERCEL_INLINE void store_first_by_copy(Bits bits, byte* target, ptrdiff_t count) {
+TERCEL_INLINE void store_range_by_copy(Bits bits, ptrdiff_t first, ptrdiff_t count, byte* target) {
   alignas(kVectorBytes) byte buffer[kVectorBytes];
   store(bits, buffer);
-  copy_few(buffer, target, count);
+  copy_few(buffer + first, target, count);
 }
 
 }  // namespace
@@ -107,60 +109,6 @@ namespace tercel::TERCEL_VARIANT {
 namespace {
 
 constexpr hn::ScalableTag<Activation> kActivations;
-
-// For base/math.h.
-struct VectorLanes {
-  using Vector = Floats;
-  static TERCEL_INLINE Floats set(float value) { return hn::Set(kFloats, value); }
-  static TERCEL_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
-  static TERCEL_INLINE Floats select(hn::Mask<decltype(kFloats)> mask, Floats yes, Floats no) {
-    return hn::IfThenElse(mask, yes, no);
-  }
-  static TERCEL_INLINE Floats min(Floats a, Floats b) { return least(a, b); }
-  static TERCEL_INLINE Floats max(Floats a, Floats b) { return greatest(a, b); }
-  static TERCEL_INLINE Floats abs(Floats x) { return hn::AndNot(set(-0.F), x); }
-  static TERCEL_INLINE Floats copy_sign(Floats magnitude, Floats sign) {
-    return hn::Or(abs(magnitude), hn::And(sign, set(-0.F)));
-  }
-  static TERCEL_INLINE Floats sqrt(Floats x) { return hn::Sqrt(x); }
-  static TERCEL_INLINE Floats floor(Floats x) { return copy_sign(hn::Floor(x), x); }
-  static TERCEL_INLINE Floats round(Floats x) { return round_to_even(x); }
-  static TERCEL_INLINE Floats shift_left_23(Floats x) {
-    return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kWords, x)));
-  }
-  static TERCEL_INLINE Floats exponent_field(Floats x) {
-    return hn::ConvertTo(kFloats, as_bits(hn::ShiftRight<23>(hn::BitCast(kWords, x))));
-  }
-  static TERCEL_INLINE Floats mantissa(Floats x) {
-    return hn::Or(hn::And(x, as_floats(hn::Set(kInts, 0x7FFFFF))), set(1));
-  }
-
- private:
-  // Adding 2^23 drops a smaller number's fraction.
-  static TERCEL_INLINE Floats round_to_even(Floats x) {
-    return select(abs(x) < set(0x1p23F), copy_sign(abs(x) + set(0x1p23F) - set(0x1p23F), x), x);
-  }
-};
-using VectorMath = Math<VectorLanes>;
-
-// How a loop body reaches memory: whole vectors, or the part of one that is left at the end of a row.
-struct Whole {
-  static TERCEL_INLINE Bits get(const byte* source) { return load(source); }
-  static TERCEL_INLINE void put(Bits bits, byte* target) { store(bits, target); }
-};
-struct Part {
-  ptrdiff_t count;  // in bytes
-  TERCEL_INLINE Bits get(const byte* source) const { return load_first(source, count); }
-  TERCEL_INLINE void put(Bits bits, byte* target) const { store_first(bits, target, count); }
-};
-
-// Calls `body(offset, access)` for each vector of a row of `bytes` bytes.
-template <class Body>
-TERCEL_INLINE void for_each_vector(ptrdiff_t bytes, const Body& body) {
-  ptrdiff_t offset = 0;
-  for (; offset + kVectorBytes <= bytes; offset += kVectorBytes) body(offset, Whole{});
-  if (offset < bytes) body(offset, Part{bytes - offset});
-}
 
 TERCEL_INLINE Bits clamp_activations(Bits bits, int low, int high) {
   const auto bound = [](int value) TERCEL_LAMBDA { return hn::Set(kActivations, static_cast<Activation>(value)); };

@@ -109,13 +109,15 @@ TEST(CpuKernels, FusedBlock) {
 }
 
 TEST(CpuKernels, Winograd) {
-  check_random_networks(12, [](Network& network) {
+  check_random_networks(24, [](Network& network) {
     const ir::ValueId input = network.input(
         {network.one_of({1, 2}), network.between(3, 14), network.between(3, 14), network.one_of({16, 21, 32})});
     ConvolutionSettings settings = same_size(network.one_of({16, 29, 70}), 3, 1, 1, network.one_of({1, 1, 2}));
     if (settings.dilations[0] == 1)
       settings.pads = {network.between(0, 2), network.between(0, 1), network.between(0, 1), network.between(0, 2)};
-    network.output(network.random_followers(network.convolve(input, settings)));
+    settings.float_output = network.between(0, 3) == 0;
+    const ir::ValueId result = network.convolve(input, settings);
+    network.output(settings.float_output ? result : network.random_followers(result));
   });
 }
 
@@ -177,6 +179,23 @@ TEST(CpuKernels, SumsPast32BitsAreExact) {
   expect_like_reference(extreme_sum({127, 127}, std::numeric_limits<std::int32_t>::max()));
   expect_like_reference(extreme_sum({127, 127}, 0, Quantization{{1e-6F}, {0}}));
   expect_like_reference(extreme_sum(std::vector<std::int8_t>(70'000, 127), 0), true);
+}
+
+// The first of these is the largest that F(4) can give, and the others need F(2).
+TEST(CpuKernels, IntegerWinogradIsExactAtItsLimit) {
+  for (const auto& [depth, weight] : {std::pair(114, -128), {115, -128}, {116, 127}}) {
+    Network network(Storage::kUint8, 0);
+    const Quantization unit{{1}, {0}};
+    const Shape shape = {1, 12, 12, depth};
+    const Shape filter = {16, 3, 3, depth};
+    network.inputs = {make_tensor(std::vector<std::uint8_t>(element_count(shape), 255), shape)};
+    ir::Graph& graph = network.graph;
+    const ir::ValueId weights = graph.add_constant(
+        make_tensor(std::vector(element_count(filter), static_cast<std::int8_t>(weight)), filter), unit);
+    network.output(graph.add("Conv", {graph.add_input("x", DType::kUint8, shape, unit), weights},
+                             {{"channels_last", 1}, {"pads", Ints{1, 1, 1, 1}}}));
+    expect_like_reference(network);
+  }
 }
 
 }  // namespace

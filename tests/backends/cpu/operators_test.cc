@@ -17,7 +17,7 @@ Shape random_shape(Network& network, int64_t rank) {
 }
 
 Shape random_picture(Network& network) {
-  return {network.between(1, 2), network.between(4, 12), network.between(4, 12), network.one_of({1, 3, 8, 21, 70})};
+  return {network.between(1, 2), network.between(8, 14), network.between(5, 12), network.one_of({1, 3, 8, 21, 70})};
 }
 
 TEST(CpuKernels, EveryUnaryFunction) {
@@ -70,7 +70,7 @@ TEST(CpuKernels, QuantizeAndDequantize) {
 
 TEST(CpuKernels, Pools) {
   check_random_networks(40, [](Network& network) {
-    const Ints kernel = {network.between(2, 3), network.between(2, 4)};
+    const Ints kernel = {network.one_of({2, 3, 5}), network.one_of({2, 3, 4, 5})};
     ir::Attributes attributes = {
         {"channels_last", 1},
         {"kernel_shape", kernel},
@@ -86,7 +86,8 @@ TEST(CpuKernels, Pools) {
 }
 
 TEST(CpuKernels, WorkAlongAxes) {
-  for (const std::string_view type : {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "Softmax"}) {
+  for (const std::string_view type :
+       {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "Softmax", "Normalize", "ArgMax", "ArgMin"}) {
     SCOPED_TRACE(type);
     check_random_networks(12, [&](Network& network) {
       Shape shape = random_shape(network, 4);
@@ -94,8 +95,12 @@ TEST(CpuKernels, WorkAlongAxes) {
       if (network.between(0, 5) == 0) shape[axis] = 300;
       const ir::ValueId input = network.input(shape);
       const ir::ValueId axes = network.graph.add_ints(axis < 3 && network.coin() ? Ints{axis, axis + 1} : Ints{axis});
-      network.output(type == "Softmax" ? network.apply(type, {input}, {{"axis", axis}})
-                                       : network.apply(type, {input, axes}));
+      if (type.starts_with("Arg")) {
+        network.output(network.graph.add(type, {input}, {{"axis", axis}}));
+      } else {
+        network.output(network.random_followers(type == "Softmax" ? network.apply(type, {input}, {{"axis", axis}})
+                                                                  : network.apply(type, {input, axes})));
+      }
     });
   }
 }

@@ -76,6 +76,11 @@ class BlockStep final : public Step {
     }
 
     const Span blocks = tiling_.blocks[tile % tiling_.blocks.parts()];
+    const auto target_of = [&](Span channels) {
+      return Target{
+          {middle.data + channels.first * middle_size_, middle.row_stride, middle.pitch}, image, rect, channels};
+    };
+    ptrdiff_t completed = blocks.first * tiling_.block;
     for (ptrdiff_t block = blocks.first; block < blocks.end(); ++block) {
       const Span channels{block * tiling_.block, std::min(tiling_.block, channels_ - block * tiling_.block)};
       if (expands) {
@@ -86,9 +91,12 @@ class BlockStep final : public Step {
         staging.copy_inside({input.data + channels.first * input_size_, input.row_stride, input.pitch}, channels.count,
                             rect, depthwise_.window(frame).data);
       }
-      depthwise_.multiply(
-          frame,
-          {{middle.data + channels.first * middle_size_, middle.row_stride, middle.pitch}, image, rect, channels});
+      depthwise_.multiply(frame, target_of(channels));
+      // Followers are slow on short rows, so they wait until there is a cache line of each pixel.
+      const Span waiting{completed, channels.end() - completed};
+      if (waiting.count * middle_size_ < static_cast<ptrdiff_t>(kAlignment) && block + 1 < blocks.end()) continue;
+      depthwise_.complete(frame, target_of(waiting));
+      completed = waiting.end();
     }
     if (project_) project(frame, *project_, middle, {output, image, rect});
   }

@@ -102,7 +102,6 @@ void DepthwiseConvolution::multiply(const Frame& frame, const Target& target) co
     }
     panels.first += per_phase;
   }
-  epilogue_.complete(frame, target);
 }
 
 }  // namespace tercel::cpu

@@ -27,6 +27,8 @@ class DepthwiseConvolution {
   void prepare(const Frame& frame, const Rect& rect, ConstPicture output) const;
   // After `prepare`, each time that the inside of the window has been filled with a block.
   void multiply(const Frame& frame, const Target& target) const;
+  // After `multiply`, for any number of blocks at once.
+  void complete(const Frame& frame, const Target& target) const { epilogue_.complete(frame, target); }
 
  private:
   // The output rows whose windows start at one row of a group: first, first + period, and so on.

@@ -33,18 +33,26 @@ struct WinogradChoice {
   double cycles = 0;
 };
 
+// The bytes of one patch at one point.
+ptrdiff_t input_pitch_for(const Kernels& kernels, const Layer& layer, const WinogradKernel& kernel) {
+  return 4 * round_up<ptrdiff_t>(divide_up<int64_t>(layer.input_channels(), elements_per_lane(kernel.arithmetic)),
+                                 kernels.lanes);
+}
+
 WinogradChoice estimate(const Machine& machine, const Layer& layer, const WinogradKernel& kernel) {
-  const MultiplyKernel& multiply = machine.kernels.multiply(Arithmetic::kFloat, false);
+  const MultiplyKernel& multiply = machine.kernels.multiply(kernel.arithmetic, false);
+  const int per_lane = elements_per_lane(kernel.arithmetic);
   const int64_t points = int64_t{kernel.size + 2} * (kernel.size + 2);
   const int64_t patches =
       layer.images * PatchAxis{layer.y, kernel.size}.count() * PatchAxis{layer.x, kernel.size}.count();
-  const int64_t inputs = layer.input_channels();
+  const int64_t taps = divide_up<int64_t>(layer.input_channels(), per_lane);
+  const int64_t input_lanes = input_pitch_for(machine.kernels, layer, kernel) / 4;
   const int64_t outputs = round_up<int64_t>(layer.filter.outputs(), machine.kernels.lanes);
-  const int64_t weight_bytes = 4 * points * inputs * outputs;
+  const int64_t weight_bytes = 4 * points * taps * outputs;
 
   // Each batch reads all the weights, so a batch grows past the cache if they do.
   const int64_t fitting =
-      machine.level2_bytes / 2 / (4 * points * (inputs + std::min<int64_t>(outputs, kGroupChannels)));
+      machine.level2_bytes / 2 / (4 * points * (input_lanes + std::min<int64_t>(outputs, kGroupChannels)));
   const int64_t least = weight_bytes > 2 * machine.level2_bytes   ? 64
                         : weight_bytes > machine.level2_bytes / 2 ? 24
                                                                   : 12;
@@ -55,17 +63,17 @@ WinogradChoice estimate(const Machine& machine, const Layer& layer, const Winogr
 
   constexpr double kCyclesPerWeightByte = 0.2;
   const double multiplying =
-      static_cast<double>(std::max<int64_t>(patches, 4) * points * (inputs + 4) * outputs) / multiply.macs_per_cycle;
+      static_cast<double>(std::max<int64_t>(patches, 4) * points * (taps + 4) * per_lane * outputs) /
+      multiply.macs_per_cycle;
   const double streaming = kCyclesPerWeightByte * static_cast<double>(weight_bytes);
   const double transforming =
-      static_cast<double>(patches * points * (round_up<int64_t>(inputs, machine.kernels.lanes) + outputs)) * 3.0 /
-      machine.kernels.lanes;
+      static_cast<double>(patches * points * (input_lanes + outputs)) * 3.0 / machine.kernels.lanes;
   return {&kernel, partition, std::max(multiplying, streaming) + std::min(multiplying, streaming) / 2 + transforming};
 }
 
 class WinogradStep final : public Step {
  public:
-  WinogradStep(Planner& planner, const Layer& layer, const WinogradChoice& choice)
+  WinogradStep(Planner& planner, const Layer& layer, const WinogradChoice& choice, const WinogradBias& bias)
       : kernel_(*choice.kernel),
         y_{layer.y, kernel_.size},
         x_{layer.x, kernel_.size},
@@ -75,14 +83,17 @@ class WinogradStep final : public Step {
         input_(planner.use(layer.input)),
         output_(planner.use(layer.followers.output)),
         output_pitch_(pitch_of(planner, layer.followers.output)),
-        bias_(layer.filter.bias),
-        zeros_(inputs_),
+        output_size_(layer.output_size()),
+        bias_(bias.bits),
+        multipliers_(layer.filter.product.multiplier),
+        padding_(inputs_ * layer.input_size(), static_cast<byte>(layer.filter.input_zero_point)),
         epilogue_(planner, layer, true) {
     const Kernels& kernels = planner.kernels();
-    const auto pack = [&] { return pack_winograd(kernels, layer.filter, kernel_.size, kGroupChannels); };
+    const auto pack = [&] { return pack_winograd(kernels, layer.filter, kernel_, kGroupChannels); };
     product_ = Product(kernels, planner.use_weights({layer.filter, {-kernel_.size}}, pack), {0, 0, 4});
-    panel_channels_ = ptrdiff_t{kernels.multiply(Arithmetic::kFloat, false).max_vectors} * kernels.lanes;
+    panel_channels_ = ptrdiff_t{kernels.multiply(kernel_.arithmetic, false).max_vectors} * kernels.lanes;
     bias_.resize(round_up<int64_t>(outputs_, kGroupChannels));
+    multipliers_.resize(bias_.size());
 
     const int64_t groups = divide_up<int64_t>(outputs_, kGroupChannels);
     groups_ = Partition(
@@ -95,7 +106,8 @@ class WinogradStep final : public Step {
     };
     const int64_t patches = batches_.longest();
     sum_pitch_ = 4 * std::min<ptrdiff_t>(round_up<ptrdiff_t>(outputs_, kernels.lanes), kGroupChannels);
-    input_stride_ = odd_lines(patches * 4 * inputs_);
+    input_pitch_ = input_pitch_for(kernels, layer, kernel_);
+    input_stride_ = odd_lines(patches * input_pitch_);
     sum_stride_ = odd_lines(patches * sum_pitch_);
     transformed_ = scratch_.reserve(points() * input_stride_);
     sums_ = scratch_.reserve(points() * sum_stride_);
@@ -107,8 +119,8 @@ class WinogradStep final : public Step {
     const Span patches = batches_[tile / groups_.parts()];
     if (!frame.scratch.holds(this, patches.first)) {
       for (ptrdiff_t i = 0; i < patches.count; ++i)
-        transform_input(frame, patches.first + i, transformed_.in(frame) + i * 4 * inputs_);
-      list_pixels(input_pixels_.in(frame), 0, 1, patches.count, 0, 4 * inputs_);
+        transform_input(frame, patches.first + i, transformed_.in(frame) + i * input_pitch_);
+      list_pixels(input_pixels_.in(frame), 0, 1, patches.count, 0, input_pitch_);
       list_pixels(sum_pixels_.in(frame), 0, 1, patches.count, 0, sum_pitch_);
     }
     const Span groups = groups_[tile % groups_.parts()];
@@ -122,11 +134,25 @@ class WinogradStep final : public Step {
                            .output = sums_.in(frame) + point * sum_stride_,
                            .input_pixels = input_pixels_.in(frame),
                            .output_pixels = sum_pixels_.in(frame),
-                           .pixels = patches.count},
+                           .pixels = patches.count,
+                           .finish = {.kind = Finish::Kind::kSums}},
                           panels, channels.first);
       }
-      for (ptrdiff_t i = 0; i < patches.count; ++i)
-        transform_output(frame, patches.first + i, sums_.in(frame) + i * sum_pitch_, channels);
+      // Followers are run on a whole row of patches at once, unless dilation has scattered their pixels.
+      Target pending;
+      for (ptrdiff_t i = 0; i < patches.count; ++i) {
+        const Target target = locate_output(frame, patches.first + i, channels);
+        if (target.rect.pixels() == 0) continue;
+        transform_output(frame, sums_.in(frame) + i * sum_pitch_, target);
+        if (y_.axis.dilation * x_.axis.dilation > 1) {
+          complete_scattered(frame, target);
+        } else if (pending.rect.pixels() > 0 && target.rect.columns.first > 0) {
+          pending.rect.columns.count += target.rect.columns.count;
+        } else {
+          epilogue_.complete(frame, std::exchange(pending, target));
+        }
+      }
+      epilogue_.complete(frame, pending);
     }
   }
 
@@ -148,33 +174,43 @@ class WinogradStep final : public Step {
       for (int j = 0; j < kernel_.size + 2; ++j) {
         const int64_t column = x_.axis.source(place.rect.columns.first, j);
         const bool inside = row >= 0 && row < y_.axis.input && column >= 0 && column < x_.axis.input;
-        *next++ = inside ? picture.at(row, column) : reinterpret_cast<const byte*>(zeros_.data());
+        *next++ = inside ? picture.at(row, column) : padding_.data();
       }
     }
     kernel_.transform_input(pixels.data(), inputs_, transformed, input_stride_);
   }
 
-  void transform_output(const Frame& frame, int64_t patch, const byte* sums, Span channels) const {
+  Target locate_output(const Frame& frame, int64_t patch, Span channels) const {
     Target target = locate(patch);
-    const auto [rows, columns] = target.rect;
-    if (target.rect.pixels() == 0) return;
-    const Picture whole = picture_of(frame, output_, target.image, y_.axis.output, x_.axis.output, output_pitch_);
-    target.picture = {whole.at(rows.first, columns.first) + 4 * channels.first, whole.row_stride, whole.pitch};
+    target.picture = picture_of(frame, output_, target.image, y_.axis.output, x_.axis.output, output_pitch_);
+    target.picture.data =
+        target.picture.at(target.rect.rows.first, target.rect.columns.first) + channels.first * output_size_;
     target.channels = channels;
-    const Block block{target.picture.data, static_cast<ptrdiff_t>(y_.axis.dilation * whole.row_stride),
-                      static_cast<ptrdiff_t>(x_.axis.dilation * whole.pitch)};
-    kernel_.transform_output(sums, sum_stride_, channels.count, block, static_cast<int>(rows.count),
-                             static_cast<int>(columns.count), &bias_[channels.first], epilogue_.addend(frame, target),
-                             epilogue_.finish());
-    if (y_.axis.dilation * x_.axis.dilation == 1) {
-      epilogue_.complete(frame, target);
-      return;
-    }
-    for (ptrdiff_t i = 0; i < rows.count * columns.count && epilogue_.cycles() > 0; ++i) {
-      target.rect = {{static_cast<ptrdiff_t>(rows.first + i / columns.count * y_.axis.dilation), 1},
-                     {static_cast<ptrdiff_t>(columns.first + i % columns.count * x_.axis.dilation), 1}};
-      target.picture.data = block.data + i / columns.count * block.row_stride + i % columns.count * block.column_stride;
-      epilogue_.complete(frame, target);
+    return target;
+  }
+
+  void transform_output(const Frame& frame, const byte* sums, const Target& target) const {
+    const Picture& picture = target.picture;
+    kernel_.transform_output(sums, sum_stride_,
+                             {.output = {picture.data, static_cast<ptrdiff_t>(y_.axis.dilation * picture.row_stride),
+                                         static_cast<ptrdiff_t>(x_.axis.dilation * picture.pitch)},
+                              .rows = static_cast<int>(target.rect.rows.count),
+                              .columns = static_cast<int>(target.rect.columns.count),
+                              .channels = target.channels.count,
+                              .bias = reinterpret_cast<const byte*>(&bias_[target.channels.first]),
+                              .multipliers = &multipliers_[target.channels.first],
+                              .addend = epilogue_.addend(frame, target),
+                              .finish = epilogue_.finish()});
+  }
+
+  void complete_scattered(const Frame& frame, const Target& patch) const {
+    for (ptrdiff_t i = 0; i < patch.rect.pixels() && epilogue_.cycles() > 0; ++i) {
+      const ptrdiff_t down = i / patch.rect.columns.count * y_.axis.dilation;
+      const ptrdiff_t across = i % patch.rect.columns.count * x_.axis.dilation;
+      Target pixel = patch;
+      pixel.rect = {{patch.rect.rows.first + down, 1}, {patch.rect.columns.first + across, 1}};
+      pixel.picture.data = patch.picture.at(down, across);
+      epilogue_.complete(frame, pixel);
     }
   }
 
@@ -188,11 +224,14 @@ class WinogradStep final : public Step {
   Operand input_;
   Operand output_;
   ptrdiff_t output_pitch_;
-  std::vector<float> bias_;
-  std::vector<float> zeros_;  // a pixel of padding
+  ptrdiff_t output_size_;
+  std::vector<std::int32_t> bias_;
+  std::vector<float> multipliers_;
+  std::vector<byte> padding_;  // one pixel
   Epilogue epilogue_;
   Product product_;
   ptrdiff_t panel_channels_ = 0;
+  ptrdiff_t input_pitch_ = 0;
   ptrdiff_t input_stride_ = 0;  // from one point to the next
   ptrdiff_t sum_stride_ = 0;
   ptrdiff_t sum_pitch_ = 0;
@@ -206,16 +245,20 @@ class WinogradStep final : public Step {
 
 bool add_winograd_step(Planner& planner, const Layer& layer) {
   const auto suits = [](const ir::WindowAxis& axis) { return axis.kernel == 3 && axis.stride == 1; };
-  if (layer.arithmetic != Arithmetic::kFloat || layer.filter.groups > 1 || !suits(layer.y) || !suits(layer.x))
-    return false;
+  if (layer.filter.groups > 1 || !suits(layer.y) || !suits(layer.x)) return false;
   WinogradChoice best{.cycles = static_cast<double>(layer.pixels()) * layer.cycles_per_pixel(planner.kernels())};
+  std::optional<WinogradBias> bias;
   for (const WinogradKernel& kernel : planner.kernels().winograd) {
+    if (kernel.size == 0 || (kernel.arithmetic == Arithmetic::kFloat) != (layer.arithmetic == Arithmetic::kFloat))
+      continue;
     const WinogradChoice choice = estimate(planner.machine(), layer, kernel);
-    if (choice.cycles < best.cycles) best = choice;
+    if (choice.cycles >= best.cycles) continue;
+    if (!bias) bias = winograd_bias(layer.filter);
+    if (bias && bias->largest_sum < kernel.sum_limit()) best = choice;
   }
-  if (best.kernel == nullptr) return false;
+  if (best.kernel == nullptr || !bias) return false;
   const std::string kernel = fmt::format("winograd {}{}", best.kernel->size, suffix_for(layer.followers.links));
-  planner.add(std::make_unique<WinogradStep>(planner, layer, best), kernel, layer.followers.nodes);
+  planner.add(std::make_unique<WinogradStep>(planner, layer, best, *bias), kernel, layer.followers.nodes);
   return true;
 }
 

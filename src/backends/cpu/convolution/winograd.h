@@ -1,4 +1,4 @@
-// Float 3x3 convolutions with fewer multiplications.
+// 3x3 convolutions with fewer multiplications.
 #pragma once
 
 #include "backends/cpu/convolution/layer.h"

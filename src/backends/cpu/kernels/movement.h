@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/table.h"
-#include "simd/vectors.h"
+#include "simd/access.h"
 
 namespace tercel::TERCEL_VARIANT {
 namespace {

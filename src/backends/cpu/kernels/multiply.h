@@ -10,7 +10,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/table.h"
-#include "simd/vectors.h"
+#include "simd/access.h"
 
 namespace tercel::TERCEL_VARIANT {
 namespace {
@@ -33,7 +33,7 @@ TERCEL_INLINE SumOf<kArithmetic> accumulate(SumOf<kArithmetic> sums, Bits input,
   }
 }
 
-// Register tiles. Each row also needs a pointer in a general register, which is what limits them to 8.
+// Register tiles. Each row also needs a pointer in a general register, which is what limits their number.
 constexpr int max_vectors(bool depthwise) { return kRegisters == 32 && !depthwise ? 4 : 2; }
 constexpr int tile_rows(Arithmetic arithmetic, int vectors) {
   // Beside sums and weights: the input, then a product without VNNI, and ones for widening it.
@@ -41,81 +41,101 @@ constexpr int tile_rows(Arithmetic arithmetic, int vectors) {
                     : arithmetic == Arithmetic::kQuads && kQuadsSaturate ? 3
                     : HWY_NATIVE_FMA                                     ? 1
                                                                          : 2;
-  return HWY_MIN((kRegisters - spare - vectors) / vectors, cpu::kPixelSlack);
+  return HWY_MIN((kRegisters - spare - vectors) / vectors,
+                 HWY_ARCH_X86 && arithmetic != Arithmetic::kFloat ? 7 : cpu::kPixelSlack);
 }
 
-template <int kRows, int kVectors>
-TERCEL_INLINE void store_lanes(const Floats (&results)[kRows][kVectors], byte* output, const ptrdiff_t* pixels,
-                               int channels) {
-  const ptrdiff_t last_bytes = 4 * (channels - (kVectors - 1) * kLanes);
-  const auto store_all = [&](auto last) TERCEL_LAMBDA {
-    TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
-      byte* target = output + pixels[r];
-      TERCEL_UNROLL for (int v = 0; v + 1 < kVectors; ++v) store(as_bits(results[r][v]), target + v * kVectorBytes);
-      last.put(as_bits(results[r][kVectors - 1]), target + (kVectors - 1) * kVectorBytes);
+// The unusual ways of finishing a tile, whose sums are in memory. Keeping them apart keeps the usual ones in registers.
+HWY_NOINLINE void finish_apart(const byte* sums, int rows, const byte* multipliers, const MultiplyArguments& arguments,
+                               const ptrdiff_t* pixels) {
+  const Finish finish = arguments.finish;
+  const ptrdiff_t channels = arguments.channels;
+  const ptrdiff_t last = (arguments.vectors - 1) * kVectorBytes;
+  byte* const output = arguments.output;
+  const byte* const addend = arguments.addend;
+  for (int r = 0; r < rows; ++r, sums += last + kVectorBytes) {
+    const auto scaled = [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
+      return hn::ConvertTo(kFloats, access.get(sums + offset)) * as_floats(access.get(multipliers + offset));
+    };
+    byte* const target = output + pixels[r];
+    if (finish.kind == Finish::Kind::kActivations) {
+      const auto part = [&](ptrdiff_t v)
+                            TERCEL_LAMBDA { return round_to_int(scaled(HWY_MIN(v * kVectorBytes, last), Whole{})); };
+      const Bits first = part(0);
+      const Bits second = part(1);
+      const Bits bytes = max_vectors(false) == 2 ? narrow(first, second, first, second, finish.zero_point)
+                                                 : narrow(first, second, part(2), part(3), finish.zero_point);
+      store_range(clamp_activations(bytes, finish.lowest, finish.highest), 0, channels, target);
+    } else if (finish.kind == Finish::Kind::kSums) {
+      std::memcpy(target, sums, 4 * channels);
+    } else {
+      const byte* const other = addend == nullptr ? nullptr : addend + pixels[r];
+      for_each_vector(4 * channels, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
+        Floats result = multipliers == nullptr ? as_floats(access.get(sums + offset)) : scaled(offset, access);
+        if (other != nullptr) result += as_floats(access.get(other + offset));
+        access.put(as_bits(least(hn::Set(kFloats, finish.high), greatest(hn::Set(kFloats, finish.low), result))),
+                   target + offset);
+      });
     }
-  };
-  if (last_bytes == kVectorBytes) {
-    store_all(Whole{});
-  } else {
-    store_all(Part{last_bytes});
   }
 }
 
-template <int kRows, int kVectors>
+// The last vector of each pixel is reached through `last`.
+template <int kRows, int kVectors, class Access>
 TERCEL_INLINE void store_floats(Floats (&results)[kRows][kVectors], const MultiplyArguments& arguments,
-                                const ptrdiff_t* pixels) {
-  if (arguments.addend != nullptr) {
-    const ptrdiff_t last_bytes = 4 * (arguments.channels - (kVectors - 1) * kLanes);
+                                const ptrdiff_t* pixels, Access last) {
+  const auto for_each_result = [&](auto body) TERCEL_LAMBDA {
     TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
-      TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const byte* source = arguments.addend + pixels[r] + v * kVectorBytes;
-        results[r][v] +=
-            as_floats(v + 1 < kVectors || last_bytes == kVectorBytes ? load(source) : load_first(source, last_bytes));
-      }
+      const ptrdiff_t pixel = pixels[r];
+      TERCEL_UNROLL for (int v = 0; v + 1 < kVectors; ++v) body(results[r][v], pixel + v * kVectorBytes, Whole{});
+      body(results[r][kVectors - 1], pixel + (kVectors - 1) * kVectorBytes, last);
     }
-  }
-  const auto for_each_result = [&](auto function) TERCEL_LAMBDA {
-    TERCEL_UNROLL for (int i = 0; i < kRows * kVectors; ++i) results[i / kVectors][i % kVectors] =
-        function(results[i / kVectors][i % kVectors]);
   };
+  if (const byte* addend = arguments.addend) {
+    for_each_result([&](Floats& x, ptrdiff_t place, auto access)
+                        TERCEL_LAMBDA { x += as_floats(access.get(addend + place)); });
+  }
   const Finish& finish = arguments.finish;
   if (finish.low != -kInfinity)
-    for_each_result([&](Floats x) TERCEL_LAMBDA { return greatest(hn::Set(kFloats, finish.low), x); });
+    for_each_result([&](Floats& x, ptrdiff_t, auto) TERCEL_LAMBDA { x = greatest(hn::Set(kFloats, finish.low), x); });
   if (finish.high != kInfinity)
-    for_each_result([&](Floats x) TERCEL_LAMBDA { return least(hn::Set(kFloats, finish.high), x); });
-  store_lanes(results, arguments.output, pixels, arguments.channels);
+    for_each_result([&](Floats& x, ptrdiff_t, auto) TERCEL_LAMBDA { x = least(hn::Set(kFloats, finish.high), x); });
+  byte* const output = arguments.output;
+  for_each_result([&](Floats x, ptrdiff_t place, auto access)
+                      TERCEL_LAMBDA { access.put(as_bits(x), output + place); });
 }
 
 // Narrows four vectors at a time: one pixel of a wide panel, or two or four of a narrow one.
 template <int kRows, int kVectors>
-TERCEL_INLINE void store_activations(const Floats (&results)[kRows][kVectors], const MultiplyArguments& arguments,
-                                     const ptrdiff_t* pixels) {
+TERCEL_INLINE void store_activations(const Bits (&sums)[kRows][kVectors], const byte* multipliers,
+                                     const MultiplyArguments& arguments, const ptrdiff_t* pixels) {
   constexpr int kSlots = kVectors == 3 ? 4 : kVectors;
-  constexpr int kTogether = 4 / kSlots;
-  const Finish finish = arguments.finish;
+  constexpr int kPixels = 4 / kSlots;
+  constexpr int kCount = (kRows + kPixels - 1) / kPixels;
+  Bits narrowed[kCount];
+  TERCEL_UNROLL for (int i = 0; i < kCount; ++i) {
+    const auto part = [&](int slot) TERCEL_LAMBDA {
+      const int v = HWY_MIN(slot % kSlots, kVectors - 1);
+      return round_to_int(hn::ConvertTo(kFloats, sums[HWY_MIN(i * kPixels + slot / kSlots, kRows - 1)][v]) *
+                          as_floats(load(multipliers + v * kVectorBytes)));
+    };
+    narrowed[i] = narrow(part(0), part(1), part(2), part(3), arguments.finish.zero_point);
+  }
+  if (arguments.finish.highest - arguments.finish.lowest < 255) {
+    TERCEL_UNROLL for (Bits& bytes : narrowed) bytes =
+        clamp_activations(bytes, arguments.finish.lowest, arguments.finish.highest);
+  }
   byte* const output = arguments.output;
   const ptrdiff_t channels = arguments.channels;
-  Bits narrowed[(kRows + kTogether - 1) / kTogether];
-  TERCEL_UNROLL for (int r = 0; r < kRows; r += kTogether) {
-    const auto part = [&](int i) TERCEL_LAMBDA {
-      return round_to_int(results[HWY_MIN(r + i / kSlots, kRows - 1)][HWY_MIN(i % kSlots, kVectors - 1)]);
-    };
-    narrowed[r / kTogether] =
-        clamp_activations(narrow(part(0), part(1), part(2), part(3), finish.zero_point), finish.lowest, finish.highest);
+  if (kHasMasks && channels != kVectors * kLanes) {
+    TERCEL_UNROLL for (int r = 0; r < kRows; ++r)
+        store_range(narrowed[r / kPixels], r % kPixels * kSlots * kLanes, channels, output + pixels[r]);
+    return;
   }
-  const auto store_all = [&](auto copy) TERCEL_LAMBDA {
-    TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
-      alignas(kVectorBytes) byte buffer[kVectorBytes];
-      store(narrowed[r / kTogether], buffer);
-      copy(buffer + r % kTogether * kSlots * kLanes, output + pixels[r]);
-    }
-  };
-  if (channels == kVectors * kLanes) {
-    store_all([](const byte* source, byte* target) TERCEL_LAMBDA { std::memcpy(target, source, kVectors * kLanes); });
-  } else {
-    store_all([&](const byte* source, byte* target)
-                  TERCEL_LAMBDA { copy_few<kSlots * kLanes / 2>(source, target, channels); });
+  TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
+    alignas(kVectorBytes) byte buffer[kVectorBytes];
+    store(narrowed[r / kPixels], buffer);
+    std::memcpy(output + pixels[r], buffer + r % kPixels * kSlots * kLanes, kVectors * kLanes);
   }
 }
 
@@ -125,6 +145,10 @@ HWY_NOINLINE void multiply_tiles(const MultiplyArguments& arguments, ptrdiff_t f
   using Sum = SumOf<kArithmetic>;
   constexpr ptrdiff_t kTapBytes = kVectors * kVectorBytes;
   const byte* upcoming = ahead;
+  const bool usual = (kHasMasks || arguments.channels == kVectors * kLanes) &&
+                     (kArithmetic == Arithmetic::kFloat || arguments.finish.kind == Finish::Kind::kActivations);
+  const bool bare = kArithmetic == Arithmetic::kPairs && !kDepthwise && arguments.finish.kind == Finish::Kind::kSums &&
+                    arguments.channels == kVectors * kLanes;
   for (; tiles > 0; --tiles, first += kRows) {
     const byte* weights = arguments.weights;
     const byte* rows[kRows];
@@ -139,7 +163,7 @@ HWY_NOINLINE void multiply_tiles(const MultiplyArguments& arguments, ptrdiff_t f
     do {
       weights += kTapBytes;
       const ptrdiff_t offset = *tap;
-      if constexpr (!kDepthwise) {
+      if constexpr (!kDepthwise && kVectors > 1) {  // the tallest tile has no general register to spare
         __builtin_prefetch(upcoming, 0, 2);
         upcoming += ahead_step;
       }
@@ -154,28 +178,24 @@ HWY_NOINLINE void multiply_tiles(const MultiplyArguments& arguments, ptrdiff_t f
     } while (++tap != end);
 
     const ptrdiff_t* pixels = arguments.output_pixels + first;
-    if constexpr (kArithmetic == Arithmetic::kFloat) {
-      store_floats(sums, arguments, pixels);
+    const byte* multipliers = kArithmetic == Arithmetic::kFloat ? nullptr : weights + kTapBytes;
+    if (bare) {
+      byte* const output = arguments.output;
+      TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
+        byte* const target = output + pixels[r];
+        TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) store(as_bits(sums[r][v]), target + v * kVectorBytes);
+      }
+    } else if (HWY_UNLIKELY(!usual)) {
+      alignas(kVectorBytes) byte apart[kRows * kTapBytes];
+      TERCEL_UNROLL for (int i = 0; i < kRows * kVectors; ++i)
+          store(as_bits(sums[i / kVectors][i % kVectors]), apart + i * kVectorBytes);
+      finish_apart(apart, kRows, multipliers, arguments, pixels);
+    } else if constexpr (kArithmetic != Arithmetic::kFloat) {
+      store_activations(sums, multipliers, arguments, pixels);
+    } else if (kHasMasks && arguments.channels != kVectors * kLanes) {
+      store_floats(sums, arguments, pixels, Prefix{4 * (arguments.channels - (kVectors - 1) * kLanes)});
     } else {
-      Floats results[kRows][kVectors];
-      const auto convert_all = [&](auto convert) TERCEL_LAMBDA {
-        TERCEL_UNROLL for (int i = 0; i < kRows * kVectors; ++i) results[i / kVectors][i % kVectors] =
-            convert(sums[i / kVectors][i % kVectors], i % kVectors);
-      };
-      const auto scale = [&](Bits sum, int v) TERCEL_LAMBDA {
-        return hn::ConvertTo(kFloats, sum) * as_floats(load(weights + kTapBytes + v * kVectorBytes));
-      };
-      if (HWY_LIKELY(arguments.finish.kind == Finish::Kind::kActivations)) {
-        convert_all(scale);
-        store_activations(results, arguments, pixels);
-        continue;
-      }
-      if (arguments.finish.kind == Finish::Kind::kSums) {
-        convert_all([](Bits sum, int) TERCEL_LAMBDA { return as_floats(sum); });
-      } else {
-        convert_all(scale);
-      }
-      store_floats(results, arguments, pixels);
+      store_floats(sums, arguments, pixels, Whole{});
     }
   }
   ahead = upcoming;

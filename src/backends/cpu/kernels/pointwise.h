@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/table.h"
-#include "simd/vectors.h"
+#include "simd/lanes.h"
 
 namespace tercel::TERCEL_VARIANT {
 namespace {
@@ -12,7 +12,7 @@ using cpu::PointwiseParameters;
 
 // Calls `body(a, b, output, access)` for each vector. `kSize` is the bytes of the elements that `access` counts; an
 // operand with larger or smaller ones, or with just one to a row, moves on by its own column stride.
-template <ptrdiff_t kSize, class Body>
+template <ptrdiff_t kSize, class Last = Part, class Body>
 TERCEL_INLINE void for_each_place(ConstBlock a, ConstBlock b, Block output, ptrdiff_t rows, ptrdiff_t columns,
                                   const Body& body) {
   for (ptrdiff_t row = 0; row < rows;
@@ -20,7 +20,7 @@ TERCEL_INLINE void for_each_place(ConstBlock a, ConstBlock b, Block output, ptrd
     const byte* next_a = a.data;
     const byte* next_b = b.data;
     byte* next_output = output.data;
-    for_each_vector(columns * kSize, [&](ptrdiff_t, auto access) TERCEL_LAMBDA {
+    for_each_vector<Last>(columns * kSize, [&](ptrdiff_t, auto access) TERCEL_LAMBDA {
       body(next_a, next_b, next_output, access);
       next_a += a.column_stride * (kVectorBytes / kSize);
       next_b += b.column_stride * (kVectorBytes / kSize);
@@ -35,12 +35,12 @@ TERCEL_INLINE void with_quarter(Whole /*bytes*/, int /*index*/, const Body& body
   body(Whole{});
 }
 template <class Body>
-TERCEL_INLINE void with_quarter(Part bytes, int index, const Body& body) {
+TERCEL_INLINE void with_quarter(Prefix bytes, int index, const Body& body) {
   const ptrdiff_t count = bytes.count - index * kLanes;
   if (count >= kLanes) {
     body(Whole{});
   } else if (count > 0) {
-    body(Part{4 * count});
+    body(Prefix{4 * count});
   }
 }
 
@@ -60,15 +60,24 @@ TERCEL_INLINE Bits to_activations(const Floats (&scaled)[4], int zero_point) {
   return narrow(rounded(0), rounded(1), rounded(2), rounded(3), zero_point);
 }
 
-template <Unary kKind>
+template <Unary kKind, bool kFused>
 void unary(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff_t columns,
            const PointwiseParameters& parameters) {
-  const Floats alpha = hn::Set(kFloats, parameters.function.alpha);
-  const Floats beta = hn::Set(kFloats, parameters.function.beta);
-  for_each_place<4>(a, {}, output, rows, columns,
-                    [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
-                      access.put(as_bits(VectorMath::apply<kKind>(as_floats(access.get(source)), alpha, beta)), target);
-                    });
+  if constexpr (is_transcendental(kKind)) {
+    using Lanes = GroupLanes<kFused>;
+    const FloatGroup alpha = Lanes::set(parameters.function.alpha);
+    const FloatGroup beta = Lanes::set(parameters.function.beta);
+    transform_groups(a, output, rows, columns, [&](const FloatGroup& x) TERCEL_LAMBDA {
+      return Math<Lanes>::template apply<kKind>(x, alpha, beta);
+    });
+  } else {
+    const Floats alpha = hn::Set(kFloats, parameters.function.alpha);
+    const Floats beta = hn::Set(kFloats, parameters.function.beta);
+    for_each_place<4>(
+        a, {}, output, rows, columns, [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
+          access.put(as_bits(VectorMath::apply<kKind>(as_floats(access.get(source)), alpha, beta)), target);
+        });
+  }
 }
 
 template <Binary kKind>
@@ -113,7 +122,7 @@ void quantize(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrd
   const ByteScale scale = parameters.output;
   const bool divide = parameters.divide;
   const Floats factor = hn::Set(kFloats, divide ? scale.scale : 1 / scale.scale);
-  for_each_place<1>(
+  for_each_place<1, Prefix>(
       a, {}, output, rows, columns, [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
         Floats scaled[4];
         TERCEL_UNROLL for (int i = 0; i < 4; ++i) {
@@ -129,15 +138,15 @@ void quantize(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrd
 void dequantize(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff_t columns,
                 const PointwiseParameters& parameters) {
   const ByteScale scale = parameters.a;
-  for_each_place<1>(a, {}, output, rows, columns,
-                    [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
-                      const Bits bytes = flipped(access.get(source), scale);
-                      TERCEL_UNROLL for (int i = 0; i < 4; ++i) {
-                        with_quarter(access, i, [&](auto quarter) TERCEL_LAMBDA {
-                          quarter.put(as_bits(to_real(widen_quarter(bytes, i), scale)), target + i * kVectorBytes);
-                        });
-                      }
-                    });
+  for_each_place<1, Prefix>(
+      a, {}, output, rows, columns, [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
+        const Bits bytes = flipped(access.get(source), scale);
+        TERCEL_UNROLL for (int i = 0; i < 4; ++i) {
+          with_quarter(access, i, [&](auto quarter) TERCEL_LAMBDA {
+            quarter.put(as_bits(to_real(widen_quarter(bytes, i), scale)), target + i * kVectorBytes);
+          });
+        }
+      });
 }
 
 void clamp_bytes(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff_t columns,

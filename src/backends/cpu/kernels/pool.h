@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "backends/cpu/kernels/table.h"
-#include "simd/vectors.h"
+#include "simd/access.h"
 
 namespace tercel::TERCEL_VARIANT {
 namespace {
@@ -32,34 +32,23 @@ struct FloatAverage {
   }
 };
 
-// Several windows at once share the loop over taps, and hide each other's latency.
-template <class Rule, int kWindows>
-TERCEL_INLINE void pool_windows(const cpu::PoolArguments& arguments, ptrdiff_t first) {
-  for_each_vector(arguments.bytes, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
-    Bits results[kWindows];
-    TERCEL_UNROLL for (Bits& result : results) result = Rule::start();
-    const byte* row = arguments.taps.data + first * arguments.window_stride + offset;
-    for (ptrdiff_t y = 0; y < arguments.rows; ++y, row += arguments.taps.row_stride) {
-      const byte* tap = row;
-      for (ptrdiff_t x = 0; x < arguments.columns; ++x, tap += arguments.taps.column_stride) {
-        TERCEL_UNROLL for (int w = 0; w < kWindows; ++w) results[w] =
-            Rule::add(results[w], access.get(tap + w * arguments.window_stride));
-      }
-    }
-    TERCEL_UNROLL for (int w = 0; w < kWindows; ++w) {
-      access.put(Rule::finish(results[w], arguments.factor),
-                 arguments.output + (first + w) * arguments.output_stride + offset);
-    }
-  });
-}
-
 template <class Rule>
 void pool(const cpu::PoolArguments& given) {
-  constexpr int kTogether = 4;
   const cpu::PoolArguments arguments = given;  // a copy, which stores cannot alias
-  ptrdiff_t first = 0;
-  for (; first + kTogether <= arguments.count; first += kTogether) pool_windows<Rule, kTogether>(arguments, first);
-  for (; first < arguments.count; ++first) pool_windows<Rule, 1>(arguments, first);
+  const auto reduce = [&](const auto& sources, const auto& targets, auto access) TERCEL_LAMBDA {
+    Bits results[kTogether];
+    TERCEL_UNROLL for (Bits& result : results) result = Rule::start();
+    for (ptrdiff_t y = 0, row = 0; y < arguments.rows; ++y, row += arguments.taps.row_stride) {
+      for (ptrdiff_t x = 0, tap = row; x < arguments.columns; ++x, tap += arguments.taps.column_stride) {
+        TERCEL_UNROLL for (int i = 0; i < kTogether; ++i) results[i] =
+            Rule::add(results[i], access.get(sources[i] + tap));
+      }
+    }
+    TERCEL_UNROLL for (int i = 0; i < kTogether; ++i)
+        access.put(Rule::finish(results[i], arguments.factor), targets[i]);
+  };
+  for_each_group({arguments.taps.data, arguments.window_stride}, {arguments.output, arguments.output_stride},
+                 arguments.count, arguments.bytes, reduce);
 }
 
 }  // namespace

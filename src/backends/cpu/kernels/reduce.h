@@ -9,6 +9,8 @@ namespace {
 using cpu::ReduceArguments;
 using cpu::Reduction;
 
+constexpr PointwiseParameters kNoParameters;
+
 template <Reduction kKind>
 constexpr float kNeutral = kKind == Reduction::kSum   ? 0
                            : kKind == Reduction::kMax ? -kInfinity
@@ -33,23 +35,27 @@ TERCEL_INLINE void reduce_rows(ptrdiff_t length, Floats (&totals)[kVectors], con
   }
 }
 
-// Up to a vector of real numbers; lanes past `count` hold `fill`.
-TERCEL_INLINE Floats read_real(const byte* source, ptrdiff_t count, const ByteScale* scale, float fill) {
+// Up to a vector of real numbers.
+TERCEL_INLINE Floats read_real(const byte* source, ptrdiff_t count, const ByteScale* scale) {
   if (count >= kLanes) return scale == nullptr ? as_floats(load(source)) : to_real(load_widened(source), *scale);
-  if (count <= 0) return hn::Set(kFloats, fill);
-  const Floats some = scale == nullptr ? as_floats(load_first(source, 4 * count))
-                                       : to_real(widen_quarter(load_first(source, count), 0), *scale);
-  return hn::IfThenElse(hn::FirstN(kFloats, count), some, hn::Set(kFloats, fill));
+  return scale == nullptr ? as_floats(load_first(source, 4 * count))
+                          : to_real(widen_quarter(load_first(source, count), 0), *scale);
 }
 
-template <Reduction kKind>
-TERCEL_INLINE float reduce_line(const byte* line, ptrdiff_t length, const ByteScale* scale) {
+// Reduces `change(x)` for each x of a dense line.
+template <Reduction kKind, class Change>
+TERCEL_INLINE float reduce_line(const byte* line, ptrdiff_t length, const ByteScale* scale, const Change& change) {
   constexpr int kVectors = kPartialSums / kLanes;
   const ptrdiff_t size = scale == nullptr ? 4 : 1;
   Floats totals[kVectors];
   reduce_rows<kKind>((length + kPartialSums - 1) / kPartialSums, totals, [&](ptrdiff_t row, int v) TERCEL_LAMBDA {
     const ptrdiff_t first = row * kPartialSums + v * kLanes;
-    return read_real(line + first * size, length - first, scale, kNeutral<kKind>);
+    const ptrdiff_t count = length - first;
+    if (HWY_LIKELY(count >= kLanes)) return change(read_real(line + first * size, kLanes, scale));
+    const Floats neutral = hn::Set(kFloats, kNeutral<kKind>);
+    return count <= 0 ? neutral
+                      : hn::IfThenElse(hn::FirstN(kFloats, count), change(read_real(line + first * size, count, scale)),
+                                       neutral);
   });
   alignas(kVectorBytes) float partial[kPartialSums];
   TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) hn::Store(totals[v], kFloats, partial + v * kLanes);
@@ -63,6 +69,13 @@ TERCEL_INLINE float reduce_line(const byte* line, ptrdiff_t length, const ByteSc
 }
 
 template <Reduction kKind>
+TERCEL_INLINE float reduce_line(const byte* line, ptrdiff_t length, const ByteScale* scale) {
+  return reduce_line<kKind>(line, length, scale, [](Floats x) TERCEL_LAMBDA { return x; });
+}
+
+TERCEL_INLINE Floats squared(Floats x) { return x * x; }
+
+template <Reduction kKind>
 void reduce_dense(const ReduceArguments& arguments) {
   for (ptrdiff_t line = 0; line < arguments.lines; ++line) {
     reinterpret_cast<float*>(arguments.output)[line] =
@@ -72,51 +85,123 @@ void reduce_dense(const ReduceArguments& arguments) {
   }
 }
 
-template <Reduction kKind>
-void reduce_across(const ReduceArguments& given) {
-  const ReduceArguments arguments = given;
-  const auto reduce_some = [&]<int kVectors>(ptrdiff_t first, ptrdiff_t count, const ByteScale* scale) TERCEL_LAMBDA {
-    const ptrdiff_t size = scale == nullptr ? 4 : 1;
-    Floats totals[kVectors];
-    reduce_rows<kKind>(arguments.length, totals, [&](ptrdiff_t row, int v) TERCEL_LAMBDA {
-      return read_real(arguments.input.data + row * arguments.input.row_stride + (first + v * kLanes) * size, count,
-                       scale, 0);
-    });
-    TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) {
-      store_first(as_bits(totals[v] * hn::Set(kFloats, arguments.factor)), arguments.output + 4 * (first + v * kLanes),
-                  4 * count);
-    }
-  };
-  const auto reduce_all = [&](const ByteScale* scale) TERCEL_LAMBDA {
+// Calls `body.operator()<kVectors>(first, count, scale)` for some vectors of `count` lines each, until all are covered.
+template <class Body>
+TERCEL_INLINE void for_each_strip(const ReduceArguments& arguments, const Body& body) {
+  const auto cover_all = [&](const ByteScale* scale) TERCEL_LAMBDA {
     ptrdiff_t first = 0;
     for (; first + 4 * kLanes <= arguments.lines; first += 4 * kLanes)
-      reduce_some.template operator()<4>(first, kLanes, scale);
+      body.template operator()<4>(first, kLanes, scale);
     for (; first + 2 * kLanes <= arguments.lines; first += 2 * kLanes)
-      reduce_some.template operator()<2>(first, kLanes, scale);
+      body.template operator()<2>(first, kLanes, scale);
     for (; first < arguments.lines; first += kLanes)
-      reduce_some.template operator()<1>(first, HWY_MIN(kLanes, arguments.lines - first), scale);
+      body.template operator()<1>(first, HWY_MIN(kLanes, arguments.lines - first), scale);
   };
   if (arguments.scale == nullptr) {
-    reduce_all(nullptr);
+    cover_all(nullptr);
   } else {
     const ByteScale scale = *arguments.scale;
-    reduce_all(&scale);
+    cover_all(&scale);
   }
 }
 
-void softmax_dense(const ReduceArguments& given) {
+TERCEL_INLINE Floats read_across(const ReduceArguments& arguments, ptrdiff_t row, ptrdiff_t line, ptrdiff_t count,
+                                 const ByteScale* scale) {
+  return read_real(arguments.input.data + row * arguments.input.row_stride + line * (scale == nullptr ? 4 : 1), count,
+                   scale);
+}
+
+template <Reduction kKind, bool kDeviations>
+void reduce_across(const ReduceArguments& given) {
+  const ReduceArguments arguments = given;
+  for_each_strip(arguments, [&]<int kVectors>(ptrdiff_t first, ptrdiff_t count, const ByteScale* scale) TERCEL_LAMBDA {
+    Floats totals[kVectors];
+    Floats means[kVectors];
+    TERCEL_UNROLL for (int v = 0; v < kVectors && kDeviations; ++v) means[v] =
+        read_real(reinterpret_cast<const byte*>(arguments.means + first + v * kLanes), count, nullptr);
+    reduce_rows<kKind>(arguments.length, totals, [&](ptrdiff_t row, int v) TERCEL_LAMBDA {
+      const Floats x = read_across(arguments, row, first + v * kLanes, count, scale);
+      return kDeviations ? squared(x - means[v]) : x;
+    });
+    TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) {
+      store_range(as_bits(totals[v] * hn::Set(kFloats, arguments.factor)), 0, 4 * count,
+                  arguments.output + 4 * (first + v * kLanes));
+    }
+  });
+}
+
+// The first of equals wins.
+template <bool kGreatest>
+void arg_extreme_across(const ReduceArguments& given) {
+  const ReduceArguments arguments = given;
+  constexpr ByteScale kAsStored;
+  for_each_strip(arguments, [&]<int kVectors>(ptrdiff_t first, ptrdiff_t count, const ByteScale* scale) TERCEL_LAMBDA {
+    const auto read = [&](ptrdiff_t row, int v) TERCEL_LAMBDA {
+      return read_across(arguments, row, first + v * kLanes, count, scale == nullptr ? nullptr : &kAsStored);
+    };
+    Floats records[kVectors];
+    Bits positions[kVectors];
+    TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) {
+      records[v] = read(0, v);
+      positions[v] = hn::Zero(kInts);
+    }
+    for (std::int32_t row = 1; row < arguments.length; ++row) {
+      TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) {
+        const Floats x = read(row, v);
+        positions[v] = hn::IfThenElse(hn::RebindMask(kInts, kGreatest ? x > records[v] : x < records[v]),
+                                      hn::Set(kInts, row), positions[v]);
+        records[v] = kGreatest ? greatest(x, records[v]) : least(x, records[v]);
+      }
+    }
+    alignas(kVectorBytes) std::int32_t narrow_positions[kVectors * kLanes];
+    TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) hn::Store(positions[v], kInts, narrow_positions + v * kLanes);
+    for (ptrdiff_t i = 0; i < kVectors * count; ++i)
+      reinterpret_cast<std::int64_t*>(arguments.output)[first + i] = narrow_positions[i];
+  });
+}
+
+// target = function(source) for one line of floats.
+template <class Function>
+TERCEL_INLINE void transform_line(const byte* source, byte* target, ptrdiff_t length, const Function& function) {
+  for_each_vector(4 * length, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
+    access.put(as_bits(function(as_floats(access.get(source + offset)))), target + offset);
+  });
+}
+
+void normalize_dense(const ReduceArguments& given) {
   const ReduceArguments arguments = given;
   for (ptrdiff_t line = 0; line < arguments.lines; ++line) {
     const byte* source = arguments.input.data + line * arguments.input.row_stride;
-    byte* target = arguments.output + line * arguments.input.row_stride;
-    const Floats highest = hn::Set(kFloats, reduce_line<Reduction::kMax>(source, arguments.length, nullptr));
-    for_each_vector(4 * arguments.length, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
-      access.put(as_bits(VectorMath::exp(as_floats(access.get(source + offset)) - highest)), target + offset);
-    });
-    const Floats factor = hn::Set(kFloats, 1 / reduce_line<Reduction::kSum>(target, arguments.length, nullptr));
-    for_each_vector(4 * arguments.length, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
-      access.put(as_bits(as_floats(access.get(target + offset)) * factor), target + offset);
-    });
+    const Floats mean =
+        hn::Set(kFloats, reduce_line<Reduction::kSum>(source, arguments.length, nullptr) * arguments.factor);
+    const float deviations = reduce_line<Reduction::kSum>(source, arguments.length, nullptr,
+                                                          [&](Floats x) TERCEL_LAMBDA { return squared(x - mean); });
+    const Floats factor =
+        hn::Set(kFloats, 1.F) / hn::Sqrt(hn::Set(kFloats, deviations * arguments.factor + arguments.epsilon));
+    transform_line(source, arguments.output + line * arguments.input.row_stride, arguments.length,
+                   [&](Floats x) TERCEL_LAMBDA { return (x - mean) * factor; });
+  }
+}
+
+// A few lines go through each of the three passes together, so that one's sums need not wait for another's.
+void softmax_dense(const ReduceArguments& given) {
+  constexpr ptrdiff_t kLines = 8;
+  const ReduceArguments arguments = given;
+  const ptrdiff_t stride = arguments.input.row_stride;
+  for (ptrdiff_t first = 0; first < arguments.lines; first += kLines) {
+    const ptrdiff_t lines = HWY_MIN(kLines, arguments.lines - first);
+    byte* const output = arguments.output + first * stride;
+    for (ptrdiff_t line = 0; line < lines; ++line) {
+      const byte* source = arguments.input.data + (first + line) * stride;
+      const Floats highest = hn::Set(kFloats, reduce_line<Reduction::kMax>(source, arguments.length, nullptr));
+      transform_line(source, output + line * stride, arguments.length,
+                     [&](Floats x) TERCEL_LAMBDA { return x - highest; });
+    }
+    unary<Unary::kExp, false>({output}, {}, {output}, 1, lines * arguments.length, kNoParameters);
+    for (byte* target = output; target != output + lines * stride; target += stride) {
+      const Floats factor = hn::Set(kFloats, 1 / reduce_line<Reduction::kSum>(target, arguments.length, nullptr));
+      transform_line(target, target, arguments.length, [&](Floats x) TERCEL_LAMBDA { return x * factor; });
+    }
   }
 }
 

@@ -62,15 +62,30 @@ struct MultiplyKernel {
   double (*peak)(int rounds) = nullptr;
 };
 
-// One tile of Winograd's F(size x size, 3 x 3), which has (size + 2)^2 points. See winograd.h.
+// Where the output of one Winograd patch goes: pixel (y, x) to output.data + y * row_stride + x * column_stride.
+struct WinogradTile {
+  Block output;
+  int rows = 0;
+  int columns = 0;
+  ptrdiff_t channels = 0;
+  const byte* bias = nullptr;  // floats or int32; like the multipliers, whole vectors of them
+  const float* multipliers = nullptr;
+  const byte* addend = nullptr;  // as for MultiplyArguments
+  Finish finish;
+};
+
+// Winograd's F(size x size, 3 x 3), which has (size + 2)^2 points. See winograd.h. Points are whole vectors of
+// channels.
 struct WinogradKernel {
-  int size = 0;
+  Arithmetic arithmetic = Arithmetic::kFloat;
+  int size = 0;  // 0 where the instruction set has no use for the kernel
   // `pixels` lists the patch row by row. Point p goes to points + p * point_stride.
   void (*transform_input)(const byte* const* pixels, ptrdiff_t channels, byte* points,
                           ptrdiff_t point_stride) = nullptr;
-  // Output pixel (y, x) goes to output.data + y * row_stride + x * column_stride, if y < rows and x < columns.
-  void (*transform_output)(const byte* points, ptrdiff_t point_stride, ptrdiff_t channels, Block output, int rows,
-                           int columns, const float* bias, const byte* addend, const Finish& finish) = nullptr;
+  void (*transform_output)(const byte* points, ptrdiff_t point_stride, const WinogradTile& tile) = nullptr;
+
+  // The integer sums that come out exactly are those below this in magnitude.
+  std::int64_t sum_limit() const { return std::int64_t{1} << (size == 2 ? 29 : 25); }
 };
 
 // real = (stored - zero_point) * scale, where `stored` is the byte, xor `flip`, read as an activation.
@@ -120,6 +135,8 @@ struct ReduceArguments {
   byte* output = nullptr;
   const ByteScale* scale = nullptr;  // null for an input of floats
   float factor = 1;                  // applied to sums
+  float epsilon = 0;                 // for a normalization
+  const float* means = nullptr;      // one for each line
 };
 using ReduceKernel = void (*)(const ReduceArguments&);
 
@@ -133,7 +150,7 @@ struct Kernels {
 
   std::array<MultiplyKernel, 3> dense;  // by Arithmetic
   std::array<MultiplyKernel, 3> depthwise;
-  std::array<WinogradKernel, 2> winograd;
+  std::array<WinogradKernel, 4> winograd;
   // From activations to int16.
   void (*widen)(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns) = nullptr;
   // Lane i of the target gets element i of each of 2 (widened) or 4 rows, as the depthwise kernel's arithmetic needs.
@@ -150,6 +167,7 @@ struct Kernels {
                    ptrdiff_t rows, ptrdiff_t bytes) = nullptr;
 
   KernelFor<PointwiseKernel, Unary> unary{};
+  KernelFor<PointwiseKernel, Unary> unary_fused{};  // faster, and not the same bits on every CPU
   KernelFor<PointwiseKernel, Binary> binary{};
   KernelFor<PointwiseKernel, Binary> binary_activations{};
   PointwiseKernel quantize = nullptr;
@@ -163,7 +181,11 @@ struct Kernels {
 
   KernelFor<ReduceKernel, Reduction> reduce_dense{};
   KernelFor<ReduceKernel, Reduction> reduce_across{};
+  ReduceKernel arg_max_across = nullptr;  // these two give int64
+  ReduceKernel arg_min_across = nullptr;
+  ReduceKernel deviations_across = nullptr;  // sums of squared differences from `means`
   // The output is laid out like the input.
+  ReduceKernel normalize_dense = nullptr;
   ReduceKernel softmax_dense = nullptr;
   ReduceKernel softmax_across = nullptr;
 

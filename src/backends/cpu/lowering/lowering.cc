@@ -3,7 +3,7 @@
 namespace tercel::cpu {
 
 void lower(ir::Graph& graph, const Kernels& kernels) {
-  ir::Rewriter::run(graph, {simplify_convolution});
+  ir::Rewriter::run(graph, {simplify_convolution, separate_max_pool});
   unify_signedness(graph, kernels.activation);
   ir::Rewriter::run(graph, {work_on_real_numbers});
   tabulate(graph);

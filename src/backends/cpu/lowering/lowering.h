@@ -13,6 +13,9 @@ void lower(ir::Graph& graph, const Kernels& kernels);
 // convolutions.cc: ConvTranspose, and depthwise convolutions with several outputs for each input, become plain ones.
 bool simplify_convolution(ir::Rewriter& rewriter, const ir::Node& node);
 
+// pools.cc: the maximum of a large window is that of its rows' maxima.
+bool separate_max_pool(ir::Rewriter& rewriter, const ir::Node& node);
+
 // signedness.cc: 8-bit activations get the type that the dot product takes.
 void unify_signedness(ir::Graph& graph, DType activation);
 

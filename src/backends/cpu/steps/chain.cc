@@ -116,7 +116,8 @@ Followers followers_of(const Planner& planner, ir::ValueId value, Follow rule) {
           output.shape.back() != first.shape.back() || (rule == Follow::kSameShape && output.shape != input.shape)) {
         break;
       }
-      tried.output = node->output();
+      const bool ends_here = taken.output == std::exchange(tried.output, node->output());
+      if (ends_here && output.shape == input.shape) taken = tried;
       continue;
     }
     const std::optional<Link> link = link_for(planner, *node, tried.output);
@@ -131,6 +132,13 @@ Followers followers_of(const Planner& planner, ir::ValueId value, Follow rule) {
     if (rule != Follow::kInPlace || size_of(output.dtype) == size_of(first.dtype)) taken = tried;
   }
   return taken;
+}
+
+void allow_fused_arithmetic(const Kernels& kernels, std::span<Link> links) {
+  for (Link& link : links) {
+    const auto kind = static_cast<std::size_t>(link.parameters.function.kind);
+    if (link.kernel == kernels.unary[kind]) link.kernel = kernels.unary_fused[kind];
+  }
 }
 
 std::optional<IntegerRange> byte_clamp_of(const Kernels& kernels, const Link& link) {
@@ -150,10 +158,7 @@ Chain::Chain(const Kernels& kernels, std::span<const Link> links) {
       continue;
     }
     links_.push_back(link);
-    const Unary kind = link.parameters.function.kind;
-    const bool is_long = kind >= Unary::kExp && kind != Unary::kClip && kind != Unary::kLeakyRelu &&
-                         kind != Unary::kHardSigmoid && kind != Unary::kHardSwish;
-    cycles_ += (is_long ? 12.0 : link.size == 1 ? 4.0 : 2.0) / kernels.lanes;
+    cycles_ += (is_transcendental(link.parameters.function.kind) ? 8.0 : link.size == 1 ? 4.0 : 2.0) / kernels.lanes;
   }
 }
 

@@ -74,6 +74,15 @@ PackedWeights pack_depthwise(const Kernels& kernels, const Filter& filter, Arith
                              const std::vector<int>& phases);
 
 // For each group of `group_channels` outputs, for each point of the transform, the group's panels.
-PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, int size, int group_channels);
+PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, const WinogradKernel& kernel,
+                            int group_channels);
+
+// What Winograd's output transform adds to each channel.
+struct WinogradBias {
+  std::vector<std::int32_t> bits;  // of floats, or integers that also take the input's zero point out
+  int64_t largest_sum = 0;         // of stored inputs times integer weights
+};
+// Empty if a channel is too wide for 32 bits.
+std::optional<WinogradBias> winograd_bias(const Filter& filter);
 
 }  // namespace tercel::cpu

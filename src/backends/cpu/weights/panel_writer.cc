@@ -42,6 +42,17 @@ void centre_weights(const Filter& filter, int64_t channel, std::int16_t* target)
          ir::zero_point_at(filter.quantization.value(), channel));
 }
 
+WeightTotals totals_of(const Filter& filter, int64_t channel, std::span<const std::int16_t> centred) {
+  std::int32_t sum = 0;
+  std::int32_t magnitude = 0;
+  for (const std::int16_t weight : centred) {
+    sum += weight;
+    magnitude += std::max<std::int16_t>(weight, static_cast<std::int16_t>(-weight));
+  }
+  const double bound = 255.0 * magnitude + std::abs(static_cast<double>(filter.product.bias[channel]));
+  return {sum, magnitude, !(bound < 0x1p31 && bound * std::abs(filter.product.multiplier[channel]) < 0x1p30)};
+}
+
 void mark_large_quads(const Kernels& kernels, const std::int16_t* weights, std::span<std::uint8_t> marks) {
   const int limit = kernels.quads_saturate ? kPairLimit : 2 * kPairLimit;
   // Negative if so. It has no branch, and reads whole words, so that the loop below vectorizes.
@@ -93,15 +104,16 @@ void PanelWriter::write_lanes(Block target, const void* matrix, int64_t channels
   kernels_.copy({static_cast<const byte*>(matrix), 4, static_cast<ptrdiff_t>(4 * taps)}, target, taps, channels, 4);
 }
 
-Block PanelWriter::add_floats(Span channels, const float* bias) {
+Block PanelWriter::add_bare(Span channels) {
   const Panel& panel = add_panel(channels, first_tap_, static_cast<int>(taps_.size()));
-  if (bias != nullptr) std::memcpy(packed_.at(panel), bias + channels.first, 4 * channels.count);
+
   const ptrdiff_t row_bytes = ptrdiff_t{4} * panel.vectors * kernels_.lanes;
   return {packed_.at(panel) + row_bytes, row_bytes, 4};
 }
 
 void PanelWriter::add_floats(Span channels, const float* bias, const float* matrix) {
-  write_lanes(add_floats(channels, bias), matrix, channels.count, std::ssize(taps_));
+  write_lanes(add_bare(channels), matrix, channels.count, std::ssize(taps_));
+  std::memcpy(packed_.at(packed_.panels.back()), bias + channels.first, 4 * channels.count);
 }
 
 // What a quad cannot hold of a tap's weights goes into further taps that read the same input.
@@ -143,13 +155,9 @@ void PanelWriter::add_integers(Span channels, const Filter& filter, std::span<st
   std::array<std::int32_t, kMaxPanelChannels> totals{};
   bool wide = false;
   for (int64_t c = 0; c < channels.count; ++c) {
-    std::int32_t magnitude = 0;
-    for (const std::int16_t weight : matrix.subspan(c * length, length)) {
-      totals[c] += weight;
-      magnitude += std::max<std::int16_t>(weight, static_cast<std::int16_t>(-weight));
-    }
-    const double bound = 255.0 * magnitude + std::abs(static_cast<double>(filter.product.bias[channels.first + c]));
-    wide |= !(bound < 0x1p31 && bound * std::abs(filter.product.multiplier[channels.first + c]) < 0x1p30);
+    const WeightTotals channel = totals_of(filter, channels.first + c, matrix.subspan(c * length, length));
+    totals[c] = channel.sum;
+    wide |= channel.wide;
   }
 
   const int64_t row_bytes = 4 * round_up<int64_t>(channels.count, kernels_.lanes);

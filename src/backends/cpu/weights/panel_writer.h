@@ -14,6 +14,13 @@ std::vector<Span> cut_into_panels(const Kernels& kernels, const MultiplyKernel& 
 // A channel's integer weights, less their zero point.
 void centre_weights(const Filter& filter, int64_t channel, std::int16_t* target);
 
+struct WeightTotals {
+  std::int32_t sum = 0;
+  std::int32_t magnitude = 0;  // the sum of absolute values
+  bool wide = false;           // see Panel
+};
+WeightTotals totals_of(const Filter& filter, int64_t channel, std::span<const std::int16_t> centred);
+
 // Marks each tap of four weights that one quad cannot multiply exactly.
 void mark_large_quads(const Kernels& kernels, const std::int16_t* weights, std::span<std::uint8_t> marks);
 
@@ -27,9 +34,9 @@ class PanelWriter {
   // The taps of the panels that follow.
   void set_taps(std::vector<Tap> taps);
 
-  // Adds a panel of floats, and returns where its weights go: a row of `panel.vectors` vectors for each tap.
-  Block add_floats(Span channels, const float* bias);
-  // The same, with the weights taken from a matrix that has a row for each channel.
+  // Adds a panel with no bias, and returns where its weights go: a row of `panel.vectors` vectors for each tap.
+  Block add_bare(Span channels);
+  // `matrix` has a row for each channel, and `bias` an entry for each channel of the whole layer.
   void add_floats(Span channels, const float* bias, const float* matrix);
 
   // `matrix` has a row for each channel, with a lane's worth of centred weights for each tap. It is used up.
@@ -38,7 +45,7 @@ class PanelWriter {
   PackedWeights& weights() { return packed_; }
 
  private:
-  // Its bias, multipliers and unused lanes are zero.
+  // Its bias and unused lanes are zero.
   Panel& add_panel(Span channels, int first_tap, int tap_count);
   void write_lanes(Block target, const void* matrix, int64_t channels, int64_t taps) const;
   void write_quads(Span channels, std::span<std::int16_t> matrix);

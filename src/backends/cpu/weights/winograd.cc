@@ -1,4 +1,5 @@
 // Transforms 3x3 weights for Winograd's algorithm, to match kernels/winograd.h.
+#include <cstring>
 #include <numbers>
 
 #include "backends/cpu/weights/panel_writer.h"
@@ -6,12 +7,18 @@
 namespace tercel::cpu {
 namespace {
 
+using WeightTransform = std::vector<std::array<float, 3>>;
+
 // Row k evaluates the filter's polynomial at point k, and divides by that point's distances from the others.
-std::vector<std::array<float, 3>> weight_transform(int size) {
+WeightTransform weight_transform(const WinogradKernel& kernel) {
+  if (kernel.arithmetic != Arithmetic::kFloat) {  // the same times 2, and times 24 or 6
+    if (kernel.size == 2) return {{-2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
+    return {{6, 0, 0}, {-1, -1, -1}, {-1, 1, -1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}};
+  }
   constexpr double kRoot = std::numbers::sqrt2;
   const std::vector<double> points =
-      size == 2 ? std::vector<double>{0, 1, -1} : std::vector<double>{0, 1 / kRoot, -1 / kRoot, kRoot, -kRoot};
-  std::vector<std::array<float, 3>> rows;
+      kernel.size == 2 ? std::vector<double>{0, 1, -1} : std::vector<double>{0, 1 / kRoot, -1 / kRoot, kRoot, -kRoot};
+  WeightTransform rows;
   for (const double point : points) {
     double divisor = 1;
     for (const double other : points) divisor *= other == point ? 1 : point - other;
@@ -22,47 +29,104 @@ std::vector<std::array<float, 3>> weight_transform(int size) {
   return rows;
 }
 
+// target = the weighted sum of three planes that lie one after another.
+void mix_planes(const Kernels& kernels, Arithmetic arithmetic, const byte* planes, int64_t bytes,
+                const std::array<float, 3>& factors, byte* target) {
+  const std::array sources = {planes, planes + bytes, planes + 2 * bytes};
+  if (arithmetic == Arithmetic::kFloat) {
+    kernels.mix(sources.data(), factors.data(), 3, target, bytes / 4);
+    return;
+  }
+  const auto* numbers = reinterpret_cast<const std::int16_t*>(planes);
+  auto* __restrict sums = reinterpret_cast<std::int16_t*>(target);
+  const int64_t count = bytes / 2;
+  const auto factor = [&](int i) { return static_cast<std::int16_t>(factors[i]); };
+  const std::array<std::int16_t, 3> whole = {factor(0), factor(1), factor(2)};
+  for (int64_t i = 0; i < count; ++i)
+    sums[i] = static_cast<std::int16_t>(whole[0] * numbers[i] + whole[1] * numbers[count + i] +
+                                        whole[2] * numbers[2 * count + i]);
+}
+
+// The weights of some channels as a matrix with a row for each, whose nine pixels are each a whole number of lanes.
+const byte* lane_matrix(const Filter& filter, Span channels, std::vector<std::int16_t>& integers) {
+  const int64_t depth = filter.depth();
+  if (!filter.quantization) return bytes_of(filter.weights) + channels.first * 36 * depth;
+  const int64_t padded = round_up<int64_t>(depth, 2);
+  integers.resize(channels.count * 9 * padded);
+  for (int64_t c = 0; c < channels.count; ++c) {
+    std::int16_t* row = &integers[c * 9 * padded];
+    centre_weights(filter, channels.first + c, row);
+    for (int64_t pixel = 8; pixel >= 0 && padded != depth; --pixel) {
+      std::memmove(row + pixel * padded, row + pixel * depth, 2 * depth);
+      row[pixel * padded + depth] = 0;
+    }
+  }
+  return reinterpret_cast<const byte*>(integers.data());
+}
+
 }  // namespace
 
-PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, int size, int group_channels) {
-  const std::vector<std::array<float, 3>> transform = weight_transform(size);
-  const int64_t side = size + 2;
-  const int64_t depth = filter.depth();
-  const MultiplyKernel& kernel = kernels.multiply(Arithmetic::kFloat, false);
-  PanelWriter writer(kernels, Arithmetic::kFloat, false);
+std::optional<WinogradBias> winograd_bias(const Filter& filter) {
+  WinogradBias result;
+  if (!filter.quantization) {
+    result.bits.resize(filter.bias.size());
+    std::memcpy(result.bits.data(), filter.bias.data(), 4 * filter.bias.size());
+    return result;
+  }
+  std::vector<std::int16_t> weights(9 * filter.depth());
+  for (int64_t channel = 0; channel < filter.outputs(); ++channel) {
+    centre_weights(filter, channel, weights.data());
+    const WeightTotals totals = totals_of(filter, channel, weights);
+    if (totals.wide) return std::nullopt;
+    result.bits.push_back(
+        static_cast<std::int32_t>(filter.product.bias[channel] - int64_t{filter.input_zero_point} * totals.sum));
+    result.largest_sum = std::max(result.largest_sum, 255 * ((int64_t{totals.magnitude} + std::abs(totals.sum)) / 2));
+  }
+  return result;
+}
+
+PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, const WinogradKernel& kernel,
+                            int group_channels) {
+  const WeightTransform transform = weight_transform(kernel);
+  const int64_t side = kernel.size + 2;
+  const int per_lane = elements_per_lane(kernel.arithmetic);
+  std::vector<Tap> taps(divide_up<int64_t>(filter.depth(), per_lane));
+  const auto depth = static_cast<ptrdiff_t>(taps.size());
+  for (int i = 0; i < depth; ++i) taps[i].channel = i;
+  PanelWriter writer(kernels, kernel.arithmetic, false);
   writer.reserve(side * side * divide_up<int64_t>(filter.outputs(), kernels.lanes),
                  side * side * depth * round_up<int64_t>(filter.outputs(), kernels.lanes));
-  std::vector<Tap> taps(depth);
-  for (int i = 0; i < depth; ++i) taps[i].channel = i;
   writer.set_taps(taps);
 
-  std::vector<float> spatial;
-  std::vector<float> half(3 * depth * kMaxPanelChannels);
+  std::vector<std::int16_t> integers;
+  std::vector<byte> spatial(36 * depth * kMaxPanelChannels);
+  std::vector<byte> half(spatial.size() / 3);
   for (ptrdiff_t first = 0; first < filter.outputs(); first += group_channels) {
     const std::vector<Span> panels =
-        cut_into_panels(kernels, kernel, {first, std::min<ptrdiff_t>(group_channels, filter.outputs() - first)});
+        cut_into_panels(kernels, kernels.multiply(kernel.arithmetic, false),
+                        {first, std::min<ptrdiff_t>(group_channels, filter.outputs() - first)});
     std::vector<Block> places;
     for (int64_t point = 0; point < side * side; ++point) {
-      for (const Span channels : panels) places.push_back(writer.add_floats(channels, nullptr));
+      for (const Span channels : panels) places.push_back(writer.add_bare(channels));
     }
     for (std::size_t p = 0; p < panels.size(); ++p) {
       // Each of the nine pixels of the filter is a plane in the panel's layout, and planes are mixed whole.
       const ptrdiff_t row_bytes = places[p].row_stride;
-      const int64_t plane = depth * row_bytes / 4;
-      spatial.assign(9 * plane, 0);
-      kernels.copy({bytes_of(filter.weights) + panels[p].first * 36 * depth, 4, static_cast<ptrdiff_t>(36 * depth)},
-                   {reinterpret_cast<byte*>(spatial.data()), row_bytes, 4}, 9 * depth, panels[p].count, 4);
-      const auto mix_three = [&](const float* planes, int64_t point, void* target) {
-        const auto* bytes = reinterpret_cast<const byte*>(planes);
-        const std::array sources = {bytes, bytes + 4 * plane, bytes + 8 * plane};
-        kernels.mix(sources.data(), transform[point].data(), 3, static_cast<byte*>(target), plane);
-      };
+      const int64_t plane = depth * row_bytes;
+      if (4 * panels[p].count < row_bytes) std::ranges::fill(spatial, byte{0});
+      kernels.copy({lane_matrix(filter, panels[p], integers), 4, 36 * depth}, {spatial.data(), row_bytes, 4}, 9 * depth,
+                   panels[p].count, 4);
       for (int64_t x = 0; x < side; ++x) {
-        for (int64_t row = 0; row < 3; ++row) mix_three(&spatial[3 * row * plane], x, &half[row * plane]);
-        for (int64_t y = 0; y < side; ++y) mix_three(half.data(), y, places[(x * side + y) * panels.size() + p].data);
+        for (int64_t row = 0; row < 3; ++row)
+          mix_planes(kernels, kernel.arithmetic, &spatial[3 * row * plane], plane, transform[x], &half[row * plane]);
+        for (int64_t y = 0; y < side; ++y)
+          mix_planes(kernels, kernel.arithmetic, half.data(), plane, transform[y],
+                     places[(x * side + y) * panels.size() + p].data);
       }
     }
   }
+  // Sums go to scratch memory, where whole vectors fit.
+  for (Panel& panel : writer.weights().panels) panel.channels = panel.vectors * kernels.lanes;
   return std::move(writer.weights());
 }
 

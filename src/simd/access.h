@@ -1,0 +1,107 @@
+// How loops reach rows of any length: whole vectors, and then what is left, touching no byte outside the row.
+#pragma once
+
+#include "simd/vectors.h"
+
+namespace tercel::TERCEL_VARIANT {
+namespace {
+
+struct Whole {
+  static TERCEL_INLINE Bits get(const byte* source) { return load(source); }
+  static TERCEL_INLINE void put(Bits bits, byte* target) { store(bits, target); }
+};
+
+// The first `count` bytes of a vector.
+struct Prefix {
+  ptrdiff_t count;
+  TERCEL_INLINE Bits get(const byte* source) const { return load_first(source, count); }
+  TERCEL_INLINE void put(Bits bits, byte* target) const { store_range(bits, 0, count, target); }
+};
+
+// `count` bytes as two overlapping pieces, the first and the last. Without masks this is much faster than a prefix, and
+// as good for work that treats all lanes alike.
+struct Ends {
+  ptrdiff_t count;
+
+  template <ptrdiff_t kSize = kVectorBytes / 2>
+  TERCEL_INLINE Bits get(const byte* source) const {
+    if constexpr (kSize > 1) {
+      if (count < kSize) return get<kSize / 2>(source);
+    }
+    const byte* last = source + count - kSize;
+    if constexpr (kSize >= 16) {
+      const hn::Half<decltype(kBytes)> half;
+      const auto piece = [&](const byte* from)
+                             TERCEL_LAMBDA { return hn::LoadU(half, reinterpret_cast<const std::uint8_t*>(from)); };
+      return as_bits(hn::Combine(kBytes, piece(last), piece(source)));
+    } else {
+      const hn::ScalableTag<hwy::UnsignedFromSize<kSize>> tag;
+      const auto piece = [&](const byte* from) TERCEL_LAMBDA {
+        hwy::UnsignedFromSize<kSize> word = 0;
+        std::memcpy(&word, from, kSize);
+        return hn::Set(tag, word);
+      };
+      return as_bits(hn::InterleaveLower(tag, piece(source), piece(last)));
+    }
+  }
+
+  template <ptrdiff_t kSize = kVectorBytes / 2>
+  TERCEL_INLINE void put(Bits bits, byte* target) const {
+    if constexpr (kSize > 1) {
+      if (count < kSize) {
+        put<kSize / 2>(bits, target);
+        return;
+      }
+    }
+    alignas(kVectorBytes) byte buffer[kVectorBytes];
+    store(bits, buffer);
+    std::memcpy(target, buffer, kSize);
+    std::memcpy(target + count - kSize, buffer + kSize, kSize);
+  }
+};
+
+using Part = std::conditional_t<kHasMasks, Prefix, Ends>;
+
+// Calls `body(offset, access)` for each vector of a row of `bytes` bytes.
+template <class Last = Part, class Body>
+TERCEL_INLINE void for_each_vector(ptrdiff_t bytes, const Body& body) {
+  ptrdiff_t offset = 0;
+  for (; offset + kVectorBytes <= bytes; offset += kVectorBytes) body(offset, Whole{});
+  if (offset < bytes) body(offset, Last{bytes - offset});
+}
+
+// For work with a long latency, which the processor would not overlap by itself. Calls `body(sources, targets, access)`
+// with kTogether vectors at a time, from any rows. A short last group repeats a vector, so `body` reads all before it
+// writes.
+constexpr int kTogether = 4;
+template <class Body>
+TERCEL_INLINE void for_each_group(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t bytes, const Body& body) {
+  const auto sweep = [&](ptrdiff_t first, ptrdiff_t end, auto access) TERCEL_LAMBDA {
+    const byte* from = source.data + first;
+    byte* to = target.data + first;
+    const ptrdiff_t length = end - first;
+    ptrdiff_t rest_of_row = length;
+    for (ptrdiff_t left = rows * length; left > 0;) {
+      const byte* sources[kTogether];
+      byte* targets[kTogether];
+      TERCEL_UNROLL for (int i = 0; i < kTogether; ++i) {
+        sources[i] = from;
+        targets[i] = to;
+        if ((left -= kVectorBytes) <= 0) continue;
+        from += kVectorBytes;
+        to += kVectorBytes;
+        if ((rest_of_row -= kVectorBytes) > 0) continue;
+        from += source.row_stride - length;
+        to += target.row_stride - length;
+        rest_of_row = length;
+      }
+      body(sources, targets, access);
+    }
+  };
+  const ptrdiff_t whole = bytes / kVectorBytes * kVectorBytes;
+  sweep(0, whole, Whole{});
+  if (whole < bytes) sweep(whole, whole + kVectorBytes, Part{bytes - whole});
+}
+
+}  // namespace
+}  // namespace tercel::TERCEL_VARIANT
