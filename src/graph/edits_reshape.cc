@@ -57,6 +57,17 @@ std::optional<int> follow_axis(const Shape& from, const Shape& to, int axis, int
   return std::ranges::count(candidates, open) > 0 ? std::optional(open) : std::nullopt;
 }
 
+// If only the first axes of a Reshape's input and result are free, gives them their lengths for a batch of 1.
+bool assume_batch_of_one(Shape& from, Shape& to) {
+  if (from.empty() || to.empty() || from[0] != kFreeAxis || to[0] != kFreeAxis) return false;
+  const int64_t count = element_count(from, 1, rank_of(from));
+  const int64_t part = element_count(to, 1, rank_of(to));
+  if (count <= 0 || part <= 0 || count % part != 0) return false;
+  from[0] = 1;
+  to[0] = count / part;
+  return true;
+}
+
 class Adapter {
  public:
   // With `scale_sizes`, a Resize to constant sizes keeps its ratios, and otherwise its sizes.
@@ -121,10 +132,11 @@ class Adapter {
 
   void adapt_reshape(Node& node) {
     const ValueId input = node.inputs[0];
-    const Shape& from = old_[input].shape;
-    const Shape& to = old_[node.output()].shape;
+    Shape from = old_[input].shape;
+    Shape to = old_[node.output()].shape;
     std::optional<Ints> target = stale_numbers(node.inputs[1]);
     if (!target || element_count(from) == 0) return;
+    const bool free_batch = assume_batch_of_one(from, to);
     if (!is_static(from) || !is_static(to)) {  // the file's own free axes mean what it says
       if (!starts_with_batch(input) || target->empty() || target->front() != batch_->before) return;
       target->front() = 0;
@@ -134,7 +146,7 @@ class Adapter {
     }
     const auto open = static_cast<int>(std::ranges::find(*target, -1) - target->begin());
     std::vector<std::vector<int>> sources(to.size());  // for each axis of the result, the changed axes that it holds
-    for (int axis = 0; axis < rank_of(from); ++axis) {
+    for (int axis = free_batch ? 1 : 0; axis < rank_of(from); ++axis) {
       if (graph_[input].shape[axis] == from[axis]) continue;
       // Where the batch has been merged with other axes, it comes out in front again.
       const bool leads = batch_ && axis == 0 && !to.empty() && to[0] == batch_->before;
@@ -146,7 +158,7 @@ class Adapter {
     for (int axis = 0; axis < rank_of(to); ++axis) {
       const std::optional<ValueId> length = add_scaled_length(to[axis], input, sources[axis]);
       if (!length) refuse_reshape(node, *target);
-      lengths.push_back(axis == open ? graph_.add_ints({-1}) : *length);
+      lengths.push_back(axis == open || (axis == 0 && free_batch) ? graph_.add_ints({(*target)[axis]}) : *length);
     }
     node.inputs[1] = add_list(lengths);
   }
@@ -230,12 +242,23 @@ class Adapter {
 
 // Constant sizes stay if they can. In a feature pyramid they cannot, and then their ratios stay.
 Graph adapt_sizes(const Graph& graph, const std::vector<Shape>& shapes, std::optional<Batch> batch = {}) {
-  try {
+  if (std::ranges::none_of(graph.nodes, [](const Node& node) { return node.is("Resize"); })) {
     return Adapter(graph, batch, false).run(shapes);
-  } catch (const Error&) {
-    if (std::ranges::none_of(graph.nodes, [](const Node& node) { return node.is("Resize"); })) throw;
   }
-  return Adapter(graph, batch, true).run(shapes);
+  std::vector<Shape> trial = shapes;  // an axis that becomes free shows no misfit, so it is tried at twice its length
+  for (std::size_t i = 0; i < trial.size(); ++i) {
+    const Shape& old = graph[graph.inputs[i].value].shape;
+    for (std::size_t axis = 0; axis < old.size(); ++axis) {
+      if (trial[i][axis] == kFreeAxis && old[axis] != kFreeAxis) trial[i][axis] = old[axis] * (axis > 0 ? 2 : 1);
+    }
+  }
+  bool scale_sizes = false;
+  try {
+    Adapter(graph, std::nullopt, false).run(trial);
+  } catch (const Error&) {
+    scale_sizes = true;
+  }
+  return Adapter(graph, batch, scale_sizes).run(shapes);
 }
 
 // `shapes` where `changes(input, axis)`, and else the lengths that the graph's inputs have.

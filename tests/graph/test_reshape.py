@@ -68,6 +68,14 @@ def test_without_one_reading_the_node_is_named_and_nothing_changes(old, target, 
     assert (graph.inputs, graph.outputs, graph.nodes) == before
 
 
+@pytest.mark.parametrize("target", [(-1, 2, 2, 8, 8), (0, 2, 2, 8, 8), (0, 2, -1, 8, 8)])
+@pytest.mark.parametrize("shape", [(3, 4, 16, 4), (None, 4, 16, 4), (None, 4, None, None)])
+def test_fixed_sizes_beside_a_free_batch(target, shape):
+    x = noise(3, 4, 16, 4)
+    loaded = tercel.load(reshapes(("n", 4, 8, 8), target), shapes={"r0": shape})
+    assert_same(loaded.run(x), [x.reshape(3, 2, 2, 16, 4)])
+
+
 def test_a_fixed_batch_beside_free_axes():
     x = noise(2, 4, 3, 3)
     loaded = tercel.load(reshapes((1, 4, "h", "w"), (1, 4, -1)), shapes={"r0": (2, 4, None, None)})
@@ -88,6 +96,12 @@ def pyramid(shape):
 def test_constant_sizes_and_slices_follow(shape):
     x = noise(*shape)
     assert_same(tercel.load(pyramid((1, 4, 8, 8)), shapes={"x": shape}).run(x), peer(pyramid(shape), x=x))
+
+
+def test_constant_sizes_follow_axes_that_become_free():
+    x = noise(2, 4, 6, 10)
+    loaded = tercel.load(pyramid((1, 4, 8, 8)), shapes={"x": (None, 4, None, None)})
+    assert_same(loaded.run(x), peer(pyramid(x.shape), x=x))
 
 
 def test_a_resize_to_a_fixed_size_keeps_it():
