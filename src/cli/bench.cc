@@ -1,91 +1,53 @@
 // tercel bench
 #include <algorithm>
-#include <chrono>
-#include <random>
 
-#include "base/dtype.h"
 #include "cli/commands.h"
 #include "cli/printing.h"
+#include "cli/timing.h"
 #include "tercel/system.h"
 
 namespace tercel::cli {
 namespace {
-
-// Floats in 0..1, and any bytes. Wider integers are mostly indices, for which 0 is the safest value.
-Tensor noise_for(const TensorInfo& input) {
-  Shape shape = input.shape;
-  if (!shape.empty() && shape[0] == kFreeAxis) shape[0] = 1;
-  if (std::ranges::count(shape, kFreeAxis) > 0) {
-    invalid_argument("input '{}' is {}; give its free axes lengths with --shape", input.name,
-                     type_text(input.dtype, input.shape));
-  }
-  Tensor tensor(input.dtype, shape);
-  std::mt19937 random;  // NOLINT(cert-msc*): every bench gets the same input
-  visit(input.dtype, [&]<class T>(T /*type*/) {
-    for (T& value : tensor.values<T>()) {
-      constexpr std::uint16_t kHalfEighth = 0x3000;
-      constexpr std::uint16_t kHalfOne = 0x3C00;
-      if constexpr (std::is_same_v<T, Float16>) {
-        value.bits = kHalfEighth + random() % (kHalfOne - kHalfEighth);
-      } else if constexpr (std::is_floating_point_v<T>) {
-        value = static_cast<T>(random() % 256) / 255;
-      } else {
-        value = is_8_bit(input.dtype) ? static_cast<T>(random()) : T{};
-      }
-    }
-  });
-  return tensor;
-}
-
-template <class Body>
-double milliseconds_of(const Body& body) {
-  const auto start = std::chrono::steady_clock::now();
-  body();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-}
 
 Json measure(const std::string& path, const BenchArguments& arguments) {
   const LoadOptions options = arguments.load_options(path);
   std::optional<Model> loaded;
   const double load_ms = milliseconds_of([&] { loaded = load(path, options); });
   const Model& model = loaded.value();
-  return in_context([&] { return path; },
-                    [&] {
-                      std::vector<Tensor> tensors;
-                      for (const TensorInfo& input : model.inputs()) tensors.push_back(noise_for(input));
-                      const std::vector<TensorView> views(tensors.begin(), tensors.end());
-                      const auto time_run = [&] { return milliseconds_of([&] { model.run(views); }); };
-                      const double first_ms = time_run();
-                      // Caches, the pool's threads and the CPU's clock all take a moment to settle.
-                      constexpr double kWarmUpMs = 100;
-                      for (double spent = first_ms; spent < kWarmUpMs;) spent += time_run();
+  const auto place = [&] { return path; };
+  return in_context(place, [&] {
+    const std::vector<Tensor> tensors = noise_inputs(model);
+    const std::vector<TensorView> views(tensors.begin(), tensors.end());
+    const auto time_run = [&] { return milliseconds_of([&] { model.run(views); }); };
+    const double first_ms = time_run();
+    // Caches, the pool's threads and the CPU's clock all take a moment to settle.
+    constexpr double kWarmUpMs = 100;
+    for (double spent = first_ms; spent < kWarmUpMs;) spent += time_run();
 
-                      constexpr std::size_t kFewestRuns = 3;
-                      std::vector<double> times;
-                      double total = 0;
-                      while (arguments.runs ? std::ssize(times) < *arguments.runs
-                                            : total < 1000 * arguments.seconds || times.size() < kFewestRuns) {
-                        total += times.emplace_back(time_run());
-                      }
-                      std::ranges::sort(times);
-                      const auto runs = static_cast<double>(times.size());
-                      const auto percentile = [&](std::size_t share) {
-                        return times[(times.size() * share + 99) / 100 - 1];
-                      };
-                      return Json{{"model", path},
-                                  {"threads", model.threads()},
-                                  {"runs", times.size()},
-                                  {"load_ms", load_ms},
-                                  {"first_run_ms", first_ms},
-                                  {"latency_ms",
-                                   {{"min", times.front()},
-                                    {"p50", percentile(50)},
-                                    {"p90", percentile(90)},
-                                    {"p99", percentile(99)},
-                                    {"max", times.back()},
-                                    {"mean", total / runs}}},
-                                  {"throughput_per_s", 1000 * runs / total}};
-                    });
+    constexpr std::size_t kFewestRuns = 3;
+    std::vector<double> times;
+    double total = 0;
+    while (arguments.runs ? std::ssize(times) < *arguments.runs
+                          : total < 1000 * arguments.seconds || times.size() < kFewestRuns) {
+      total += times.emplace_back(time_run());
+    }
+    std::ranges::sort(times);
+    const auto runs = static_cast<double>(times.size());
+    const auto percentile = [&](std::size_t share) { return times[(times.size() * share + 99) / 100 - 1]; };
+    return Json{{"model", path},
+                {"threads", model.threads()},
+                {"runs", times.size()},
+                {"load_ms", load_ms},
+                {"first_run_ms", first_ms},
+                {"latency_ms",
+                 {{"min", times.front()},
+                  {"p50", percentile(50)},
+                  {"p90", percentile(90)},
+                  {"p99", percentile(99)},
+                  {"max", times.back()},
+                  {"mean", total / runs}}},
+                {"throughput_per_s", 1000 * runs / total}};
+  });
 }
 
 void print_measures(const std::string& path, const Json& measures) {

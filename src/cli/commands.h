@@ -52,8 +52,15 @@ struct BenchArguments : CommonArguments {
   std::optional<int> runs;
 };
 
+struct ProfileArguments : CommonArguments {
+  std::string model;
+  int runs = 20;
+  std::optional<std::string> report;
+};
+
 int run_command(const RunArguments& arguments);
 int inspect_command(const InspectArguments& arguments);
 int bench_command(const BenchArguments& arguments);
+int profile_command(const ProfileArguments& arguments);
 
 }  // namespace tercel::cli

@@ -90,6 +90,16 @@ CLI::App& add_bench(CLI::App& app, BenchArguments& arguments) {
   return command;
 }
 
+CLI::App& add_profile(CLI::App& app, ProfileArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("profile", "Time each step, beside what this machine could reach");
+  command.add_option("MODEL", arguments.model, "The model")->required()->type_name("");
+  add_parsed(command, "--runs", "N", arguments.runs, result_of(parse_count),
+             "Take the median of this many (default: 20)");
+  command.add_option("--report", arguments.report, "Also write the tables as a web page")->type_name("OUT.html");
+  add_common_options(command, arguments);
+  return command;
+}
+
 int dispatch(int argc, char** argv) {
   CLI::App app("Tercel runs vision models fast on the CPU.", "tercel");
   app.set_version_flag("--version", fmt::format("tercel {}", version()), "Print the version and exit");
@@ -97,9 +107,11 @@ int dispatch(int argc, char** argv) {
   RunArguments run;
   InspectArguments inspect;
   BenchArguments bench;
+  ProfileArguments profile;
   const CLI::App& runs = add_run(app, run);
   const CLI::App& inspects = add_inspect(app, inspect);
   const CLI::App& benches = add_bench(app, bench);
+  const CLI::App& profiles = add_profile(app, profile);
   const CLI::App& helps = *app.add_subcommand("help", "Print this help; COMMAND --help tells more")->group("");
   app.footer("Exit status: 0 for success, 1 for a failure, 2 for wrong usage.");
   try {
@@ -114,6 +126,7 @@ int dispatch(int argc, char** argv) {
   if (runs.parsed()) return run_command(run);
   if (inspects.parsed()) return inspect_command(inspect);
   if (benches.parsed()) return bench_command(bench);
+  if (profiles.parsed()) return profile_command(profile);
   const bool asked = helps.parsed();
   app.clear();
   fmt::print(asked ? stdout : stderr, "{}", app.help());

@@ -36,7 +36,7 @@ inline constexpr const char* kEndsEarly = "it ends before its picture does";
 // not pass through such a library everywhere. The jump skips destructors, so `calls` may own nothing.
 template <class Calls>
 bool ends_without_jump(std::jmp_buf& jump, const Calls& calls) {
-  if (setjmp(jump) != 0) return false;  // NOLINT(cert-err52-cpp)
+  if (setjmp(jump) != 0) return false;
   calls();
   return true;
 }

@@ -71,7 +71,7 @@ class JpegDecoder {
 
   static JpegDecoder& owner(j_common_ptr jpeg) { return *static_cast<JpegDecoder*>(jpeg->client_data); }
 
-  [[noreturn]] static void stop(j_common_ptr jpeg) { std::longjmp(owner(jpeg).jump_, 1); }  // NOLINT(cert-err52-cpp)
+  [[noreturn]] static void stop(j_common_ptr jpeg) { std::longjmp(owner(jpeg).jump_, 1); }
 
   // libjpeg only warns where data is missing, and fills in gray. Sound files from real cameras raise the others.
   static void stop_if_pixels_are_lost(j_common_ptr jpeg, int level) {

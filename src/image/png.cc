@@ -66,7 +66,7 @@ class PngDecoder {
   [[noreturn]] static void stop(png_structp png, png_const_charp reason) {
     auto& self = *static_cast<PngDecoder*>(png_get_error_ptr(png));
     std::string_view(reason).copy(self.reason_.data(), self.reason_.size() - 1);
-    std::longjmp(self.jump_, 1);  // NOLINT(cert-err52-cpp)
+    std::longjmp(self.jump_, 1);
   }
 
   static void read(png_structp png, png_bytep target, std::size_t count) {

@@ -28,10 +28,14 @@ def test_inspect_free_axes(command, convolution):
     assert (facts["operators"], facts["macs"], facts["weight_bytes"]) == ({"Conv": 1}, 4 * 5 * 6 * 27, 4 * 27 * 4)
 
 
-def test_a_model_that_cannot_run_can_be_inspected(command, data):
-    model = data / "models/split_concat_edgetpu.tflite"
-    assert [node["type"] for node in report(command, "inspect", model)["unsupported"]] == ["edgetpu-custom-op"]
-    assert "Edge TPU" in refusal(command, "run", model, data / "images/parrot.jpg")
+def test_a_model_that_cannot_run_can_be_inspected(command, tmp_path):
+    model = one_operator(tmp_path / "m.onnx", [1], operator="Mystery")
+    assert [node["type"] for node in report(command, "inspect", model)["unsupported"]] == ["Mystery"]
+    assert "Mystery  (unsupported)" in invoke(command, "inspect", model).stdout
+
+
+def test_an_edge_tpu_file_is_named(command, data):
+    assert "Edge TPU" in refusal(command, "run", data / "models/split_concat_edgetpu.tflite", data / "images/owl.jpg")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "uint8", "int64"])
