@@ -40,6 +40,12 @@ Ints known_ints(const ir::Graph& graph, ValueId value, std::string_view what) {
   return to_vector<int64_t>(known.constant ? *known.constant : *known.derived);
 }
 
+ValueIds add_with_outputs(ir::Graph& graph, std::string_view type, ValueIds inputs, ir::Attributes attributes, int64_t count) {
+  ir::Node node{.op = &ir::operator_named(type), .inputs = std::move(inputs), .attributes = std::move(attributes)};
+  for (int64_t i = 0; i < count; ++i) node.outputs.push_back(graph.add_value({}));
+  return graph.add_node(std::move(node)).outputs;
+}
+
 ValueId add_strided_slice(ir::Graph& graph, ValueId x, ValueId begins, ValueId ends, const Ints& strides,
                           const SliceMasks& masks) {
   const int count = rank_of(strides);

@@ -14,6 +14,9 @@ inline constexpr int64_t kPastEnd = std::numeric_limits<int64_t>::max();
 // The integers in a value that must be known now. `what` names it in the error.
 Ints known_ints(const ir::Graph& graph, ir::ValueId value, std::string_view what);
 
+// Adds a node whose `count` outputs are not quantized.
+ir::ValueIds add_with_outputs(ir::Graph& graph, std::string_view type, ir::ValueIds inputs, ir::Attributes attributes, int64_t count);
+
 // Bit i of each says how to read entry i of the begins, ends and strides.
 struct SliceMasks {
   std::uint32_t from_start = 0;

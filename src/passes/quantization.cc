@@ -35,13 +35,20 @@ ValueId quantize_early(Rewriter& rewriter, ValueId value, const Node& quantize, 
   constexpr int kMaxDepth = 16;
   Graph& graph = rewriter.graph();
   const ValueId model = quantize.output();
-  if (const std::optional<ValueId> source = quantized_source(rewriter, value)) {
+  std::optional<ValueId> source = quantized_source(rewriter, value);
+  if (const Node* cast = rewriter.producer(value, "Cast"); cast != nullptr && is_8_bit(rewriter.call(*cast).dtype())) {
+    const ValueId counted =
+        graph.add_value({.dtype = rewriter.call(*cast).dtype(), .quantization = Quantization{{1}, {0}}});
+    source = graph.add("Reinterpret", cast->inputs, {}, counted);
+  }
+  if (source) {
     return same_storage(graph[*source], graph[model])
                ? *source
                : graph.add("Quantize", {*source}, {}, graph.add_value_like(model));
   }
   const Node* node = depth < kMaxDepth ? rewriter.sole_producer(value) : nullptr;
-  if (node == nullptr || node->is("Cast") || node->is("Where") || graph[value].dtype != DType::kFloat32) {
+  if (node == nullptr || node->is("Cast") || node->is("Where") || graph[value].dtype != DType::kFloat32 ||
+      (node->op->kind == Kind::kStored && !is_product(*node))) {
     return rewriter.add_copy(quantize, {value})[0];
   }
   if (const std::optional<ValueIds> inputs = quantized_inputs(rewriter, *node); inputs && !node->op->selects()) {
@@ -139,6 +146,13 @@ bool multiply_integers(Rewriter& rewriter, const Node& node) {
   return rewriter.replace_all(node, rewriter.add_copy(node, *inputs));
 }
 
+// Integers are in the order of the real numbers that they stand for.
+bool compare_integers(Rewriter& rewriter, const Node& node) {
+  const std::optional<ValueId> source = quantized_source(rewriter, node.inputs[0]);
+  if (!source || *source == node.inputs[0] || !is_8_bit_activation(rewriter.graph()[*source])) return false;
+  return rewriter.replace_all(node, rewriter.add_copy(node, {*source}));
+}
+
 // True for a Relu or Clip of quantized numbers whose type cannot hold anything outside its bounds anyway.
 bool clips_nothing(const Call& call) {
   if (!(call.node().is("Relu") || call.node().is("Clip")) || !call.output().quantization || !stored_alike(call) ||
@@ -178,6 +192,7 @@ bool fold_quantization(Rewriter& rewriter, const Node& node) {
     return rewriter.replace(node.output(), quantize_early(rewriter, node.inputs[0], node, 0));
   }
   if (stays_on_grid(node)) return dequantize_late(rewriter, node);
+  if (node.is("ArgMax") || node.is("ArgMin")) return compare_integers(rewriter, node);
   return is_product(node) && multiply_integers(rewriter, node);
 }
 

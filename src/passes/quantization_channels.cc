@@ -1,5 +1,7 @@
 #include "passes/quantization_channels.h"
 
+#include <numeric>
+
 #include "graph/operators/window.h"
 #include "graph/quantization.h"
 #include "passes/passes.h"
@@ -54,6 +56,57 @@ bool separate_pair(Rewriter& rewriter, const Node& node) {
   return rewriter.replace(node.output(), graph.add("Mul", {x, scales}));
 }
 
+// The numbers of a constant that has one for each channel of a Conv's input.
+std::optional<std::vector<float>> channel_numbers(const Call& convolution, const Value& value) {
+  const int axis = channel_axis_of(convolution);
+  const int own_axis = axis - (convolution.rank() - value.rank());
+  const int64_t channels = convolution.shape()[axis];
+  if (!value.constant || own_axis < 0 || value.shape[own_axis] != channels || element_count(value.shape) != channels) {
+    return std::nullopt;
+  }
+  return to_vector<float>(real_numbers(*value.constant, value));
+}
+
+// True if `stored` can hold each of the real numbers exactly.
+bool holds_exactly(const Value& stored, const std::vector<float>& numbers) {
+  return to_vector<float>(real_numbers(stored_numbers(make_tensor(numbers), stored), stored)) == numbers;
+}
+
+// Where each channel has its own zero, a Conv cannot pad. This puts those zeros around `data`, as far as it would.
+ValueId pad_with_zeros(Graph& graph, const Call& convolution, ValueId data, const std::vector<float>& zeros) {
+  Shape upright(convolution.rank(), 1);
+  upright[channel_axis_of(convolution)] = std::ssize(zeros);
+  const ValueId pixel =
+      graph.add_constant(stored_numbers(make_tensor(zeros, upright), graph[data]), graph[data].quantization);
+  const Window window = window_of(convolution);
+  for (int i = static_cast<int>(window.size()) - 1; i >= 0; --i) {
+    const int axis = i + (channels_last(convolution.node()) ? 1 : 2);
+    const auto border = [&](int64_t width) {
+      Shape shape = graph[data].shape;
+      shape[axis] = width;
+      return graph.add_alike("Expand", {pixel, graph.add_ints(shape)});
+    };
+    ValueIds parts = {data};
+    if (window[i].pad_before > 0) parts.insert(parts.begin(), border(window[i].pad_before));
+    if (window[i].pad_after > 0) parts.push_back(border(window[i].pad_after));
+    if (parts.size() > 1) data = graph.add_alike("Concat", parts, {{"axis", axis}});
+  }
+  return data;
+}
+
+// The bias of a depthwise Conv that reads x in place of x - zeros.
+ValueId bias_less_zeros(Graph& graph, const Call& convolution, const Value& weights, const std::vector<float>& zeros) {
+  const int64_t outputs = weights.shape[0];
+  std::vector<float> bias = real_bias(convolution, outputs);
+  const std::vector<float> taps = to_vector<float>(real_numbers(*weights.constant, weights));
+  const int64_t count = std::ssize(taps) / outputs;
+  for (int64_t c = 0; c < outputs; ++c) {
+    const double sum = std::accumulate(taps.begin() + c * count, taps.begin() + (c + 1) * count, 0.0);
+    bias[c] = static_cast<float>(bias[c] - sum * zeros[c / (outputs / std::ssize(zeros))]);
+  }
+  return graph.add_constant(make_tensor(bias));
+}
+
 }  // namespace
 
 void separate_channel_scales(Graph& graph) {
@@ -69,25 +122,32 @@ bool absorb_channel_scales(Rewriter& rewriter, const Node& node, ValueId weights
   const Call call = rewriter.call(node);
   const Node* product = rewriter.producer(node.inputs[0], "Mul");
   if (product == nullptr || (call.has(2) && !is_float(call.dtype(2)))) return false;
-  const ValueId data = dequantized_activation(rewriter, product->inputs[0]);
-  const Value& factors = graph[product->inputs[1]];
-  const int64_t channels = call.shape()[channel_axis_of(call)];
-  const int own_axis = channel_axis_of(call) - (call.rank() - factors.rank());
-  if (data == kAbsent || graph[data].shape != call.shape() || node.attributes.integer("group", 1) != channels ||
-      !factors.constant || own_axis < 0 || factors.shape[own_axis] != channels ||
-      element_count(factors.shape) != channels) {
+  const Node* shift = rewriter.producer(product->inputs[0], "Sub");
+  const ValueId data = dequantized_activation(rewriter, (shift != nullptr ? shift : product)->inputs[0]);
+  const auto factors = channel_numbers(call, graph[product->inputs[1]]);
+  if (data == kAbsent || graph[data].shape != call.shape() || !factors ||
+      node.attributes.integer("group", 1) != std::ssize(*factors)) {
     return false;
   }
-  const std::vector<float> numbers = to_vector<float>(real_numbers(*factors.constant, factors));
   const int64_t outputs = call.shape(1)[0];
   Quantization scaled;
   for (int64_t c = 0; c < outputs; ++c) {
-    scaled.scale.push_back(scale_at(*graph[weights].quantization, c) * numbers[c / (outputs / channels)]);
+    scaled.scale.push_back(scale_at(*graph[weights].quantization, c) *
+                           (*factors)[c / (outputs / std::ssize(*factors))]);
     scaled.zero_point.push_back(zero_point_at(*graph[weights].quantization, c));
     if (!std::isfinite(scaled.scale.back())) return false;
   }
-  return rewriter.replace_all(
-      node, rewriter.add_copy(node, {data, graph.add_constant(*graph[weights].constant, scaled), node.input(2)}));
+  Node absorbed = node;
+  absorbed.inputs = {data, graph.add_constant(*graph[weights].constant, scaled), node.input(2)};
+  if (shift != nullptr) {
+    const auto zeros = channel_numbers(call, graph[shift->inputs[1]]);
+    if (!zeros || !holds_exactly(graph[data], *zeros) || (call.has(2) && !call.value(2).constant)) return false;
+    absorbed.inputs[0] = pad_with_zeros(graph, call, data, *zeros);
+    absorbed.inputs[2] = bias_less_zeros(graph, call, graph[absorbed.inputs[1]], *zeros);
+    absorbed.attributes.erase("pads");
+    absorbed.attributes.erase("auto_pad");
+  }
+  return rewriter.replace_all(node, rewriter.add_copy(absorbed, absorbed.inputs));
 }
 
 bool reads_joined_scales(const Rewriter& rewriter, const Node& node) {

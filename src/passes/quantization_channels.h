@@ -9,7 +9,8 @@ namespace tercel::ir {
 // multiplication. The stored integers stay the same, and the convolutions on both sides can absorb the rest.
 void separate_channel_scales(Graph& graph);
 
-// A depthwise Conv of such a multiplication takes its factors into the scales of `weights`, a quantized constant.
+// A depthwise Conv of such a multiplication takes its factors into the scales of `weights`, a quantized constant,
+// and any zero points that differ into its bias.
 bool absorb_channel_scales(Rewriter& rewriter, const Node& node, ValueId weights);
 
 // True for a Conv whose channels are a Concat of a few dequantized values, each with a scale of its own.

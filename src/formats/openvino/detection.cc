@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "formats/openvino/layer.h"
-#include "graph/operator.h"
 
 namespace tercel::openvino {
 namespace {
@@ -125,13 +124,10 @@ ValueIds convert_suppression(const Layer& layer) {
   while (operands.size() < 5) operands.push_back(graph.add_scalar(0));
   if (operands.size() > 5 && layer.opset >= 9 && layer.constant_number(5) > 0) operands[3] = graph.add_scalar(2);  // only soft
   const bool centred = !layer.choice("box_encoding", {{"corner", ""}, {"center", "center"}}).empty();
-  const ValueIds found = {graph.add_value({}), graph.add_value({}), graph.add_value({})};
-  graph.add_node({.op = &ir::operator_named("NonMaxSuppression"),
-                  .inputs = operands,
-                  .outputs = found,
-                  .attributes = {{"center_point_box", centred ? 1 : 0},
+  const ValueIds found = add_with_outputs(graph, "NonMaxSuppression", operands,
+                                 {{"center_point_box", centred ? 1 : 0},
                                  {"sort_by_score", layer.flag("sort_result_descending", true) ? 1 : 0},
-                                 {"suppress_equal", 1}}});
+                                 {"suppress_equal", 1}}, 3);
   const ValueId places = add_cast(graph, add_slice(graph, found[0], 1, 0, 2), DType::kFloat32);
   const ValueId scores = graph.add("Unsqueeze", {found[1], graph.add_ints({1})});
   return {found[0], graph.add("Concat", {places, scores}, {{"axis", 1}}), graph.add_reshape(found[2], {1})};

@@ -17,9 +17,8 @@ void name_port(ir::Port& port, std::vector<std::string> names, std::set<std::str
   port.aliases.assign(names.begin() + 1, names.end());
 }
 
-// In version 10, inputs and outputs go by their layers' names.
-std::vector<std::string> names_of(const Source& source, int64_t version) {
-  std::vector<std::string> names = source.names();
+// `names` are those of a tensor. In version 10 it goes by its layer's name too.
+std::vector<std::string> with_layer_name(std::vector<std::string> names, const Source& source, int64_t version) {
   if (version == 10 || names.empty()) names.push_back(source.layer_name());
   return names;
 }
@@ -30,7 +29,7 @@ ValueId add_parameter(ir::Graph& graph, pugi::xml_node xml, int64_t version, std
   if (source.port.empty()) invalid_model("it has no output");
   const Settings settings(xml.child("data"));
   ir::Port port{source.layer_name()};
-  name_port(port, names_of(source, version), taken);
+  name_port(port, with_layer_name(source.names(), source, version), taken);
   const std::optional<DType> dtype = find_type(settings.text("element_type"));
   if (!dtype || settings.text("shape") == "...") {
     unsupported("it needs a type of plain numbers and a number of axes; convert the model again, giving its input");
@@ -47,7 +46,7 @@ void add_result(ir::Graph& graph, pugi::xml_node xml, const Source& source, int6
                 std::set<std::string>& taken) {
   ir::Port port{xml.attribute("name").value()};
   const std::vector<std::string> own_names = split_list(xml.attribute("output_names").value());
-  name_port(port, own_names.empty() ? names_of(source, version) : own_names, taken);
+  name_port(port, with_layer_name(own_names.empty() ? source.names() : own_names, source, version), taken);
   ir::Value output = source.declared();
   output.name = port.name;
   const DType derived = graph[source.value].dtype;

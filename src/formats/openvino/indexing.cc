@@ -39,15 +39,17 @@ ValueIds convert_scatter_slices(const Layer& layer) {
   return {graph.add_transpose(scattered, inverse(to_front(layer.rank(), 1)))};
 }
 
-// A k past the axis's length takes all of it.
+// OpenVINO has no ArgMax, and writes it with a k of 1.
 ValueIds convert_top_k(const Layer& layer) {
   ir::Graph& graph = layer.graph;
-  layer.choice("sort", {{"value", ""}, {"none", ""}});
   const int64_t axis = layer.integer("axis");
-  const ValueId length = graph.add("Gather", {graph.add("Shape", {layer.input(0)}), graph.add_ints({axis})});
-  ValueId k = graph.add_reshape(add_cast(graph, layer.input(1), DType::kInt64), {1});
-  if (layer.shape()[normalize_axis(axis, layer.rank())] != kFreeAxis) k = graph.add("Min", {k, length});
   const bool largest = !layer.choice("mode", {{"max", "max"}, {"min", ""}}).empty();
+  if (graph[layer.input(1)].constant && layer.constant_integer(1) == 1) {
+    return {add_reduction(graph, largest ? "ReduceMax" : "ReduceMin", layer.input(0), {axis}),
+            graph.add(largest ? "ArgMax" : "ArgMin", {layer.input(0)}, {{"axis", axis}})};
+  }
+  layer.choice("sort", {{"value", ""}, {"none", ""}});
+  const ValueId k = graph.add_reshape(add_cast(graph, layer.input(1), DType::kInt64), {1});
   return layer.finish_as_onnx("TopK", {layer.input(0), k}, {{"axis", axis}, {"largest", largest ? 1 : 0}}, 2);
 }
 

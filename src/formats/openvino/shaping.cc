@@ -1,8 +1,6 @@
 // OpenVINO's layers that reshape and rearrange.
 #include "base/tensor.h"
 #include "formats/openvino/layer.h"
-#include "graph/inference.h"
-#include "graph/operator.h"
 
 namespace tercel::openvino {
 namespace {
@@ -55,10 +53,7 @@ ValueIds convert_split(const Layer& layer) {
   if (count != std::ranges::distance(layer.xml.child("output").children("port"))) {
     invalid_model("it must have {} outputs", count);
   }
-  ir::Node node{.op = &ir::operator_named("Split"), .inputs = {layer.input(0)},
-                .attributes = {{"axis", layer.constant_integer(1)}}};
-  for (int64_t i = 0; i < count; ++i) node.outputs.push_back(layer.graph.add_value({}));
-  return layer.graph.add_node(std::move(node)).outputs;
+  return add_with_outputs(layer.graph, "Split", {layer.input(0)}, {{"axis", layer.constant_integer(1)}}, count);
 }
 
 ValueIds convert_strided_slice(const Layer& layer) {

@@ -1,7 +1,6 @@
 // TFLite's operators that choose among boxes.
 #include "base/tensor.h"
 #include "formats/tflite/converter.h"
-#include "graph/operator.h"
 
 namespace tercel::tflite {
 namespace {
@@ -19,7 +18,7 @@ ValueIds convert_post_process(const NodeContext& node) {
   for (const char* name : {"nms_iou_threshold", "nms_score_threshold", "h_scale", "w_scale", "x_scale", "y_scale"}) {
     if (options[name].IsNumeric()) attributes.set(name, options[name].AsFloat());
   }
-  return node.finish_all("DetectionPostProcess", node.inputs, attributes);
+  return add_with_outputs(node.graph, "DetectionPostProcess", node.inputs, attributes, 4);
 }
 
 // Version 5 has a sixth input, for soft suppression, and gives the scores too.
@@ -31,11 +30,7 @@ ValueIds convert_suppression(const NodeContext& node) {
                              node.input(3),
                              node.input(4),
                              node.optional_input(5)};
-  ValueIds outputs = {graph.add_value({}), graph.add_value({}), graph.add_value({})};
-  graph.add_node({.op = &ir::operator_named("NonMaxSuppression"),
-                  .inputs = operands,
-                  .outputs = outputs,
-                  .attributes = {{"padded", 1}, {"suppress_equal", 1}}});
+  ValueIds outputs = add_with_outputs(graph, "NonMaxSuppression", operands, {{"padded", 1}, {"suppress_equal", 1}}, 3);
   outputs[0] = graph.add("Gather", {outputs[0], graph.add_constant(make_scalar(int64_t{2}))}, {{"axis", 1}});
   if (operands.back() == kAbsent) outputs.erase(outputs.begin() + 1);
   return outputs;

@@ -3,6 +3,7 @@
 import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
+
 import tercel
 
 # Without its low-precision transformations OpenVINO follows FakeQuantize in float. Its int8 sums saturate on AVX2.

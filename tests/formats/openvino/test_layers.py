@@ -4,10 +4,9 @@ import numpy as np
 import openvino as ov
 import openvino.opset13 as ops
 import pytest
+from formats.openvino.saving import Builder
 from openvino import opset4, opset6, opset14, opset15
 from openvino.utils.node_factory import NodeFactory
-
-from formats.openvino.saving import Builder
 
 IMAGE = (2, 4, 7, 9)
 each = pytest.mark.parametrize
@@ -27,7 +26,10 @@ def layer(opset, name, inputs, **attributes):
 UNARY = "abs acos asin asinh atan atanh ceiling cos cosh erf exp floor hsigmoid hswish is_nan mish negative relu"
 
 
-@each("name", [*UNARY.split(), "sigmoid", "sign", "sin", "sinh", "softplus", "softsign", "swish", "tan", "tanh", "log", "sqrt"])
+@each(
+    "name",
+    [*UNARY.split(), "sigmoid", "sign", "sin", "sinh", "softplus", "softsign", "swish", "tan", "tanh", "log", "sqrt"],
+)
 def test_unary(b, name):
     b.check(getattr(ops, name)(b.input(b.random.uniform(0.1 if name in ("log", "sqrt") else -0.9, 0.9, IMAGE))))
 
@@ -71,7 +73,10 @@ def tensor_iterator(b, stride):
     start, end = (0, -1) if stride > 0 else (-1, 0)
     loop.set_sliced_input(step, b.input((2, 5, 3)).output(0), start, stride, 1, end, 1)
     loop.set_merged_input(state, b.input((2, 1, 3)).output(0), result.output(0))
-    return [loop.get_concatenated_slices(result.output(0), start, stride, 1, end, 1), loop.get_iter_value(result.output(0), -1)]
+    return [
+        loop.get_concatenated_slices(result.output(0), start, stride, 1, end, 1),
+        loop.get_iter_value(result.output(0), -1),
+    ]
 
 
 CASES = {
@@ -92,7 +97,14 @@ CASES = {
     "convert_like": lambda b: ops.convert_like(b.input([1, 200], "uint8"), f32(1)),
     "cum_sum": lambda b: ops.cum_sum(b.input(IMAGE), np.array(2), exclusive=True, reverse=True),
     "deformable": lambda b: ops.deformable_convolution(
-        b.input(IMAGE), b.input((2, 8, 6, 8)), b.noise(3, 4, 2, 2), [1, 1], [0, 0], [0, 0], [1, 1], bilinear_interpolation_pad=True
+        b.input(IMAGE),
+        b.input((2, 8, 6, 8)),
+        b.noise(3, 4, 2, 2),
+        [1, 1],
+        [0, 0],
+        [0, 0],
+        [1, 1],
+        bilinear_interpolation_pad=True,
     ),
     "depth_to_space": lambda b: ops.depth_to_space(b.input((1, 8, 2, 3)), "blocks_first", 2),
     "depth_to_space_depth_first": lambda b: ops.depth_to_space(b.input((1, 8, 2, 3)), "depth_first", 2),
@@ -106,7 +118,9 @@ CASES = {
     "grid_sample": lambda b: ops.grid_sample(b.input(IMAGE), b.input((2, 3, 5, 2)), {"padding_mode": "border"}),
     "grn": lambda b: ops.grn(b.input(IMAGE), 0.3),
     "group_norm": lambda b: ops.group_normalization(b.input(IMAGE), *b.noise(2, 4), 2, 0.1),
-    "gru_cell": lambda b: ops.gru_cell(b.input((2, 3)), b.input((2, 4)), b.noise(12, 3), b.noise(12, 4), b.noise(12), 4),
+    "gru_cell": lambda b: ops.gru_cell(
+        b.input((2, 3)), b.input((2, 4)), b.noise(12, 3), b.noise(12, 4), b.noise(12), 4
+    ),
     "gru_sequence": lambda b: ops.gru_sequence(
         *recurrent(b, 3, 1, "reverse"), b.noise(1, 16), 4, "reverse", linear_before_reset=True
     ),
@@ -116,7 +130,9 @@ CASES = {
     "lstm_cell": lambda b: ops.lstm_cell(
         b.input((2, 3)), b.input((2, 4)), b.input((2, 4)), b.noise(16, 3), b.noise(16, 4), b.noise(16), 4
     ),
-    "lstm_sequence": lambda b: ops.lstm_sequence(*recurrent(b, 4, 2, "bidirectional"), b.noise(2, 16), 4, "bidirectional"),
+    "lstm_sequence": lambda b: ops.lstm_sequence(
+        *recurrent(b, 4, 2, "bidirectional"), b.noise(2, 16), 4, "bidirectional"
+    ),
     "matmul": lambda b: ops.matmul(b.input(IMAGE), b.noise(5, 7), True, True),
     "mvn": lambda b: opset6.mvn(b.input(IMAGE), np.array([-1]), True, 0.1, "inside_sqrt"),
     "mvn_centred": lambda b: opset6.mvn(b.input(IMAGE), np.array([2, 3]), False, 0.1, "inside_sqrt"),
@@ -135,8 +151,12 @@ CASES = {
     "reshape": lambda b: ops.reshape(b.input(IMAGE), [0, -1, 9], True),
     "reverse": lambda b: layer(1, "Reverse", [b.input(IMAGE), np.array([False, True, False, True])], mode="mask"),
     "roll": lambda b: ops.roll(b.input(IMAGE), np.array([2, -11, 0]), np.array([2, 3, 1])),
-    "round": lambda b: [ops.round(b.input(np.arange(-9, 9) / 4), m).output(0) for m in ("half_to_even", "half_away_from_zero")],
-    "scatter": lambda b: ops.scatter_update(b.input((3, 5, 2)), np.array([[4], [1]]), b.input((3, 2, 1, 2)), np.array(1)),
+    "round": lambda b: [
+        ops.round(b.input(np.arange(-9, 9) / 4), m).output(0) for m in ("half_to_even", "half_away_from_zero")
+    ],
+    "scatter": lambda b: ops.scatter_update(
+        b.input((3, 5, 2)), np.array([[4], [1]]), b.input((3, 2, 1, 2)), np.array(1)
+    ),
     "scatter_elements": lambda b: ops.scatter_elements_update(
         b.input((2, 3)), np.array([[2, 2], [0, 1]]), b.input((2, 2)), np.array(1), "sum"
     ),
@@ -159,6 +179,7 @@ CASES = {
     "tensor_iterator_backwards": lambda b: tensor_iterator(b, -1),
     "tile": lambda b: [ops.tile(b.input((2, 3)), repeats).output(0) for repeats in ([2], [2, 1, 3])],
     "top_k": lambda b: ops.topk(b.input(IMAGE), np.array(3), 2, "min", "value", "i32"),
+    "top_1": lambda b: ops.topk(b.input(IMAGE), np.array(1), 1, "max", "index", "i32"),
     "transpose": lambda b: ops.transpose(ops.transpose(b.input(IMAGE), [2, 0, 3, 1]), np.int64([])),
     "variadic_split": lambda b: ops.variadic_split(b.input(IMAGE, shape=[2, 4, 7, -1]), np.array(-1), [2, -1, 1]),
 }
@@ -180,11 +201,22 @@ PADDINGS = ["explicit", "valid", "same_upper", "same_lower"]
 @each("auto_pad", PADDINGS)
 @each("grouped", [False, True])
 def test_convolution(b, auto_pad, grouped):
-    make, weights = (ops.group_convolution, b.noise(2, 3, 2, 2, 3)) if grouped else (ops.convolution, b.noise(5, 4, 2, 3))
+    make, weights = (
+        (ops.group_convolution, b.noise(2, 3, 2, 2, 3)) if grouped else (ops.convolution, b.noise(5, 4, 2, 3))
+    )
     b.check(make(b.input(IMAGE), weights, **window(dilations=[1, 2], auto_pad=auto_pad)), compress_to_fp16=True)
 
 
-@each(("auto_pad", "size"), [*((mode, None) for mode in PADDINGS), ("same_upper", [14, 27]), ("same_upper", [12, 25]), ("same_lower", [14, 25]), ("explicit", [16, 25])])
+@each(
+    ("auto_pad", "size"),
+    [
+        *((mode, None) for mode in PADDINGS),
+        ("same_upper", [14, 27]),
+        ("same_upper", [12, 25]),
+        ("same_lower", [14, 25]),
+        ("explicit", [16, 25]),
+    ],
+)
 @each("grouped", [False, True])
 def test_transposed_convolution(b, auto_pad, size, grouped):
     name, weights = ("GroupConvolution", b.noise(2, 2, 3, 3, 4)) if grouped else ("Convolution", b.noise(4, 5, 3, 4))
@@ -198,7 +230,9 @@ def test_transposed_convolution(b, auto_pad, size, grouped):
 @each("pad", [0, 1])
 def test_pools(b, auto_pad, rounding, pad):
     x = b.input((1, 2, 9, 10))
-    settings = window(kernel_shape=[3, 3], rounding_type=rounding, auto_pad=auto_pad, pads_begin=[pad, 0], pads_end=[0, pad])
+    settings = window(
+        kernel_shape=[3, 3], rounding_type=rounding, auto_pad=auto_pad, pads_begin=[pad, 0], pads_end=[0, pad]
+    )
     pools = [opset14.avg_pool(x, exclude_pad=exclude, **settings) for exclude in (True, False)]
     b.check([pool.output(0) for pool in [*pools, opset14.max_pool(x, dilations=[1, 1], **settings)]])
 
@@ -220,7 +254,13 @@ def test_interpolate(b, mode, transform, rounding, target):
     kind = "scales" if target.dtype == f32 else "sizes"
     b.check(
         ops.interpolate(
-            b.input(IMAGE), target, mode, kind, coordinate_transformation_mode=transform, nearest_mode=rounding, axes=np.array([2, 3])
+            b.input(IMAGE),
+            target,
+            mode,
+            kind,
+            coordinate_transformation_mode=transform,
+            nearest_mode=rounding,
+            axes=np.array([2, 3]),
         )
     )
 
@@ -229,19 +269,45 @@ def test_interpolate(b, mode, transform, rounding, target):
 def test_older_interpolates(b, mode, corners):
     x = b.input(IMAGE)
     first = layer(1, "Interpolate", [x, np.array([14, 20])], axes=[2, 3], mode=mode, align_corners=corners)
-    fourth = layer(4, "Interpolate", [x, np.array([1, 1]), f32([2, 3]), np.array([2, 3])], mode=mode, shape_calculation_mode="scales")
+    fourth = layer(
+        4,
+        "Interpolate",
+        [x, np.array([1, 1]), f32([2, 3]), np.array([2, 3])],
+        mode=mode,
+        shape_calculation_mode="scales",
+    )
     b.check([first.output(0), fourth.output(0)])
 
 
 @each(
     "settings",
     [
-        {"min_size": [30, 50], "max_size": [60, 70], "aspect_ratio": [2, 3], "flip": True, "variance": [0.1, 0.1, 0.2, 0.2]},
-        {"min_size": [30], "max_size": [60], "aspect_ratio": [2], "step": 16, "clip": True, "min_max_aspect_ratios_order": False},
+        {
+            "min_size": [30, 50],
+            "max_size": [60, 70],
+            "aspect_ratio": [2, 3],
+            "flip": True,
+            "variance": [0.1, 0.1, 0.2, 0.2],
+        },
+        {
+            "min_size": [30],
+            "max_size": [60],
+            "aspect_ratio": [2],
+            "step": 16,
+            "clip": True,
+            "min_max_aspect_ratios_order": False,
+        },
         {"min_size": [0.2, 0.4], "aspect_ratio": [1, 2, 0.5], "scale_all_sizes": False, "step": -1, "variance": [0.3]},
         {"fixed_size": [32, 65], "density": [3, 1], "fixed_ratio": [2], "step": 16},
         {"fixed_size": [32], "density": [2], "aspect_ratio": [2], "step": 16},
-        {"width": [9, 25], "height": [15, 39], "step_w": 14, "step_h": 12, "clip": True, "variance": [0.1, 0.1, 0.2, 0.2]},
+        {
+            "width": [9, 25],
+            "height": [15, 39],
+            "step_w": 14,
+            "step_h": 12,
+            "clip": True,
+            "variance": [0.1, 0.1, 0.2, 0.2],
+        },
         {"width": [9, 25], "height": [15, 39], "clip": False},
     ],
 )
@@ -275,7 +341,9 @@ def test_detection_output(b, settings):
     priors = np.hstack([corners - 0.2, corners + 0.2])
     if not settings["normalized"]:
         priors = np.hstack([np.zeros((count, 1)), priors * [300, 200, 300, 200]])
-    rows = [priors.ravel(), b.random.uniform(0.1, 0.2, priors.size)][: 1 if "variance_encoded_in_target" in settings else 2]
+    rows = [priors.ravel(), b.random.uniform(0.1, 0.2, priors.size)][
+        : 1 if "variance_encoded_in_target" in settings else 2
+    ]
 
     def offsets():
         return b.input(b.noise(batch, count * 4 * (classes if "share_location" in settings else 1)) / 4)

@@ -2,9 +2,10 @@
 
 import flatbuffers
 import numpy as np
-import tercel
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+import tercel
 
 
 def record(name, /, **fields):

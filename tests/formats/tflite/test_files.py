@@ -5,10 +5,10 @@ import zipfile
 
 import numpy as np
 import pytest
-import tercel
 from ai_edge_litert.interpreter import Interpreter
-
 from formats.tflite.building import Builder, assert_close, record, schema
+
+import tercel
 
 
 def test_signature_names_are_keys_and_the_order_is_that_of_the_tensors():

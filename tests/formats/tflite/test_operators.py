@@ -4,12 +4,12 @@ import struct
 
 import numpy as np
 import pytest
-import tercel
 from flatbuffers import flexbuffers
+from formats.tflite.building import Builder, assert_close, record, schema
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from formats.tflite.building import Builder, assert_close, record, schema
+import tercel
 
 SAME, VALID = 0, 1
 IMAGE = (2, 7, 9, 4)
@@ -41,7 +41,9 @@ def test_binary(b, name, dtype):
 @each("name", ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", "LOGICAL_AND", "LOGICAL_OR"])
 def test_truth_values(b, name):
     dtype = "bool" if name.startswith("LOGICAL") else "int32"
-    b.add("LOGICAL_NOT", [b.add(name, [b.input([[0], [1], [2]], dtype), b.input([1, 0], dtype)], out="bool")], out="bool")
+    b.add(
+        "LOGICAL_NOT", [b.add(name, [b.input([[0], [1], [2]], dtype), b.input([1, 0], dtype)], out="bool")], out="bool"
+    )
     b.check()
 
 
@@ -82,12 +84,17 @@ CASES = {
         "BATCH_TO_SPACE_ND", [b.input((12, 3, 2, 5)), b.ints([2, 3]), b.ints([[1, 0], [0, 2]])]
     ),
     "broadcast_args": lambda b: b.add(
-        "BROADCAST_TO", [b.input((3, 1)), b.add("BROADCAST_ARGS", [b.ints([3, 1]), b.ints([2, 1, 4])], out="int32")], version=2
+        "BROADCAST_TO",
+        [b.input((3, 1)), b.add("BROADCAST_ARGS", [b.ints([3, 1]), b.ints([2, 1, 4])], out="int32")],
+        version=2,
     ),
     "cast": lambda b: b.add("CAST", [b.input(b.noise(IMAGE) * 9)], out="int32"),
     "concatenation": lambda b: b.add("CONCATENATION", [b.input(IMAGE), b.input(IMAGE)], "Concatenation", axis=-2),
     "conv_3d": lambda b: b.add(
-        "CONV_3D", [b.input((1, 4, 5, 6, 2)), b.constant((2, 3, 1, 2, 3)), b.constant((3,))], "Conv3D", **window(strideD=1)
+        "CONV_3D",
+        [b.input((1, 4, 5, 6, 2)), b.constant((2, 3, 1, 2, 3)), b.constant((3,))],
+        "Conv3D",
+        **window(strideD=1),
     ),
     "conv_grouped": lambda b: b.add(
         "CONV_2D", [b.input(IMAGE), b.constant((6, 3, 2, 2)), b.constant((6,))], "Conv2D", **window(dilationWFactor=2)
@@ -117,15 +124,28 @@ CASES = {
     "l2_normalization": lambda b: b.add("L2_NORMALIZATION", [b.input(IMAGE)], "L2Norm"),
     "leaky_relu": lambda b: b.add("LEAKY_RELU", [b.input(IMAGE)], "LeakyRelu", alpha=0.3),
     "lrn": lambda b: b.add(
-        "LOCAL_RESPONSE_NORMALIZATION", [b.input(IMAGE)], "LocalResponseNormalization", radius=1, bias=2, alpha=0.5, beta=0.7
+        "LOCAL_RESPONSE_NORMALIZATION",
+        [b.input(IMAGE)],
+        "LocalResponseNormalization",
+        radius=1,
+        bias=2,
+        alpha=0.5,
+        beta=0.7,
     ),
     "lstm": lstm,
     "lstm_coupled": lambda b: lstm(b, coupled=True, peepholes=True),
     "lstm_projected": lambda b: lstm(b, peepholes=True, projection=True, time_major=True),
-    "mirror_pad_reflect": lambda b: b.add("MIRROR_PAD", [b.input((4, 5)), b.ints([[1, 2], [3, 0]])], "MirrorPad", mode=0),
-    "mirror_pad_symmetric": lambda b: b.add("MIRROR_PAD", [b.input((4, 5)), b.ints([[1, 2], [3, 0]])], "MirrorPad", mode=1),
+    "mirror_pad_reflect": lambda b: b.add(
+        "MIRROR_PAD", [b.input((4, 5)), b.ints([[1, 2], [3, 0]])], "MirrorPad", mode=0
+    ),
+    "mirror_pad_symmetric": lambda b: b.add(
+        "MIRROR_PAD", [b.input((4, 5)), b.ints([[1, 2], [3, 0]])], "MirrorPad", mode=1
+    ),
     "one_hot": lambda b: b.add(
-        "ONE_HOT", [b.input([[0, 2, -1], [1, 5, 3]], "int32"), b.ints(4), b.constant(2.0), b.constant(-1.0)], "OneHot", axis=1
+        "ONE_HOT",
+        [b.input([[0, 2, -1], [1, 5, 3]], "int32"), b.ints(4), b.constant(2.0), b.constant(-1.0)],
+        "OneHot",
+        axis=1,
     ),
     "pack": lambda b: b.add("PACK", [b.input((2, 3)), b.input((2, 3))], "Pack", valuesCount=2, axis=-1),
     "pad": lambda b: b.add("PAD", [b.input((4, 5)), b.ints([[1, 2], [3, 0]])]),
@@ -179,7 +199,9 @@ def test_pool(b, name, padding):
     b.check()
 
 
-@each(("name", "options"), [("RESIZE_BILINEAR", "ResizeBilinear"), ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor")])
+@each(
+    ("name", "options"), [("RESIZE_BILINEAR", "ResizeBilinear"), ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighbor")]
+)
 @each(("corners", "centres"), [(False, False), (True, False), (False, True)])
 @each("size", [[14, 18], [4, 13], [1, 5]])
 def test_resize(b, name, options, corners, centres, size):
@@ -189,7 +211,14 @@ def test_resize(b, name, options, corners, centres, size):
 
 @each(
     ("padding", "kernel", "size"),
-    [(SAME, 3, (14, 27)), (SAME, 4, (13, 25)), (SAME, 1, (14, 27)), (VALID, 3, (15, 27)), (VALID, 1, (14, 27)), (VALID, 3, (16, 29))],
+    [
+        (SAME, 3, (14, 27)),
+        (SAME, 4, (13, 25)),
+        (SAME, 1, (14, 27)),
+        (VALID, 3, (15, 27)),
+        (VALID, 1, (14, 27)),
+        (VALID, 3, (16, 29)),
+    ],
 )
 def test_transposed_convolution(b, padding, kernel, size):
     inputs = [b.ints([2, *size, 3]), b.constant((3, kernel, kernel, 4)), b.input(IMAGE), b.constant((3,))]
@@ -231,7 +260,9 @@ def test_a_convolution_between_space_and_batch_becomes_a_dilated_one(b, depthwis
     x = b.add("SPACE_TO_BATCH_ND", [b.input(IMAGE), b.ints([2, 3]), b.ints([[2, 3], [3, 3]])])
     name, options = ("DEPTHWISE_CONV_2D", "DepthwiseConv2D") if depthwise else ("CONV_2D", "Conv2D")
     weights = b.constant((1 if depthwise else 4, 3, 3, 4))
-    x = b.add(name, [x, weights, b.constant((4,))], options, padding=VALID, strideH=1, strideW=1, fusedActivationFunction=1)
+    x = b.add(
+        name, [x, weights, b.constant((4,))], options, padding=VALID, strideH=1, strideW=1, fusedActivationFunction=1
+    )
     b.add("BATCH_TO_SPACE_ND", [x, b.ints([2, 3]), b.ints([[0, 1], [0, 0]])])
     b.check()
     assert [node.type for node in tercel.read(b.bytes()).nodes][-3:] == ["Pad", "Conv", "Relu"]
@@ -251,7 +282,9 @@ def test_quantized_product(b, dtype, name):
     }[name]
     scale, zero = QUANTIZED[dtype]
     scales = 0.004 if dtype == "uint8" else np.linspace(0.001, 0.004, 8)
-    weights = b.constant(shape, "uint8", (scales, 131)) if dtype == "uint8" else b.constant(shape, "int8", (scales, 0, axis))
+    weights = (
+        b.constant(shape, "uint8", (scales, 131)) if dtype == "uint8" else b.constant(shape, "int8", (scales, 0, axis))
+    )
     inputs = [b.input(IMAGE, dtype, (scale, zero)), weights]
     if name == "TRANSPOSE_CONV":
         inputs = [b.ints([2, 14, 27, 8]), *reversed(inputs)]
