@@ -117,7 +117,7 @@ lint_cpp() {
   compile build/lint tercel_schemas
   say clang-tidy
   for i in "${!folders[@]}"; do list_units "${folders[i]}" "${patterns[i]}"; done |
-    xargs -d '\n' -n 2 -P "$(nproc)" clang-tidy-19 --quiet --config-file=.clang-tidy 2>&1 | sed '/ generated\.$/d' ||
+    xargs -d '\n' -n 2 -P "$(nproc)" clang-tidy-19 --quiet --config-file=.clang-tidy 2>&1 | sed -u '/ generated\.$/d' ||
     failed+=(clang-tidy)
 }
 
