@@ -18,9 +18,8 @@ test_python() {
 
 # emulate EFFORT COMMAND...: runs that percentage of the kernels' random cases under an emulator.
 emulate() {
-  local output
-  output=$(TERCEL_TEST_EFFORT=$1 "${@:2}" "$native/tercel_tests" '--gtest_filter=CpuKernels.*' | tee /dev/stderr)
-  [[ $output =~ PASSED\ +\]\ [1-9] ]] || die "no test ran under ${*:2}"
+  TERCEL_TEST_EFFORT=$1 "${@:2}" "$native/tercel_tests" '--gtest_filter=CpuKernels.*' | tee build/emulated.log
+  grep -Eq 'PASSED +\] [1-9]' build/emulated.log || die "no test ran under ${*:2}"
 }
 
 test_emulated() {

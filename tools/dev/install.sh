@@ -35,19 +35,21 @@ need_packages() {
     -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "${missing[@]}" >/dev/null
 }
 
+# Changes with the requirements, and with the versions installed: one tool's packages may replace another's.
+python_state() { { cat "$root"/tools/requirements/*.txt && echo "$venv"/lib/*/site-packages/*.dist-info; } | sha256sum; }
+
 # Installs tools/requirements/NAME.txt into build/venv, unless it is there already. Further arguments are pip's.
 need_python() {
-  local name=$1 digest
+  local name=$1
   shift
   if [[ ! -x $venv/bin/pip ]]; then
     need_packages ca-certificates python3 python3-venv
     python3 -m venv --clear "$venv"
   fi
-  digest=$(cat "$root"/tools/requirements/*.txt | sha256sum)
-  [[ $(cat "$venv/$name.installed" 2>/dev/null) != "$digest" ]] || return 0
-  say "Installing the Python packages for $name"
+  [[ $(cat "$venv/$name.installed" 2>/dev/null) != "$(python_state)" ]] || return 0
+  say "Checking the Python packages for $name"
   "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$root/tools/requirements/$name.txt" "$@" >&2
-  echo "$digest" >"$venv/$name.installed"
+  python_state >"$venv/$name.installed"
 }
 
 # Unpacks the libraries for 64-bit Arm into build/sysroot-aarch64, with an apt state of its own.
