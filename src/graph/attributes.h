@@ -44,7 +44,8 @@ class Attributes {
 
   template <class T>
   T get(std::string_view name, T fallback) const {
-    return has(name) ? get<T>(name) : std::move(fallback);
+    if (has(name)) return get<T>(name);
+    return fallback;
   }
   int64_t integer(std::string_view name, int64_t fallback) const { return get(name, fallback); }
   bool flag(std::string_view name, bool fallback = false) const { return integer(name, fallback ? 1 : 0) != 0; }

@@ -6,6 +6,44 @@ namespace {
 
 bool is_close(float a, float b) { return std::abs(a - b) <= 2e-6F * std::abs(b); }
 
+// scale * x + offset.
+struct Affine {
+  ValueId x;
+  float scale = 1;
+  float offset = 0;
+};
+
+// Coefficients, from the constant term up.
+using Cubic = std::array<float, 4>;
+
+std::optional<Cubic> combine(const Node& node, const Cubic& a, const Cubic& b) {
+  Cubic result{};
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    if (!node.is("Mul")) {
+      if (node.is("Div") && i > 0 && b[i] != 0) return std::nullopt;
+      result[i] = node.is("Div") ? a[i] / b[0] : node.is("Add") ? a[i] + b[i] : a[i] - b[i];
+      continue;
+    }
+    for (std::size_t j = 0; j < b.size(); ++j) {
+      if (i + j < result.size()) {
+        result[i + j] += a[i] * b[j];
+      } else if (a[i] != 0 && b[j] != 0) {
+        return std::nullopt;
+      }
+    }
+  }
+  return result;
+}
+
+bool is_arithmetic(const Node& node) { return node.is("Add") || node.is("Sub") || node.is("Mul") || node.is("Div"); }
+
+// An activation, times a number.
+struct Scaled {
+  std::string_view type;
+  Attributes attributes;
+  float scale = 1;
+};
+
 class Matcher {
  public:
   explicit Matcher(const Rewriter& rewriter) : rewriter_(rewriter) {}
@@ -37,6 +75,53 @@ class Matcher {
     return bounds.alpha == 0 && bounds.beta == 6 ? operand_beside(made_by(clip->inputs[0], "Add"), "Add", 3) : kAbsent;
   }
 
+  // `value` as a polynomial in `x`.
+  std::optional<Cubic> cubic_in(ValueId x, ValueId value, int depth = 6) const {
+    if (value == x) return Cubic{0, 1};
+    if (const std::optional<float> number = constant_number(rewriter_.graph()[value])) return Cubic{*number};
+    const Node* node = rewriter_.producer(value);
+    if (depth == 0 || node == nullptr || !is_plain_float(rewriter_.call(*node)) ||
+        (!is_arithmetic(*node) && !node->is("Neg"))) {
+      return std::nullopt;
+    }
+    const std::optional<Cubic> a = node->is("Neg") ? Cubic{} : cubic_in(x, node->inputs[0], depth - 1);
+    const std::optional<Cubic> b = a ? cubic_in(x, node->inputs.back(), depth - 1) : std::nullopt;
+    return a && b ? combine(*node, *a, *b) : std::nullopt;
+  }
+
+  // Looks back past the operations with single numbers that only `value` needs.
+  Affine peel(ValueId value) const {
+    ValueId x = value;
+    for (int depth = 0; depth < 3; ++depth) {
+      const Node* node = made_by(x, {});
+      if (node == nullptr || !is_arithmetic(*node)) break;
+      const int side = constant_number(rewriter_.graph()[node->inputs[0]]) ? 1 : 0;
+      if (!constant_number(rewriter_.graph()[node->inputs[1 - side]]) || (side == 1 && node->is("Div"))) break;
+      x = node->inputs[side];
+    }
+    const std::optional<Cubic> line = cubic_in(x, value);
+    return line ? Affine{x, (*line)[1], (*line)[0]} : Affine{value};
+  }
+
+  // What x * gate is, where the gate is a sigmoid, a tanh or an erf of a polynomial in x.
+  std::optional<Scaled> smoothly_gated(ValueId x, ValueId gate) const {
+    const Affine outer = peel(gate);
+    const Node* node = made_by(outer.x, {});
+    const std::optional<Cubic> inner = node != nullptr && node->op->unary ? cubic_in(x, node->inputs[0]) : std::nullopt;
+    if (!inner || (*inner)[0] != 0 || (*inner)[2] != 0) return std::nullopt;
+    const float linear = (*inner)[1];
+    const float cubic = (*inner)[3];
+    if (node->is("Sigmoid") && outer.offset == 0 && cubic == 0)
+      return Scaled{"Swish", {{"alpha", linear}}, outer.scale};
+    if (!is_close(linear < 0 ? -outer.scale : outer.scale, outer.offset)) return std::nullopt;
+    if (node->is("Erf") && is_close(std::abs(linear), 0.70710678F) && cubic == 0)
+      return Scaled{"Gelu", {}, 2 * outer.offset};
+    if (node->is("Tanh") && is_close(std::abs(linear), 0.79788456F) && is_close(cubic / linear, 0.044715F)) {
+      return Scaled{"Gelu", {{"approximate", "tanh"}}, 2 * outer.offset};
+    }
+    return std::nullopt;
+  }
+
   // The activation that x * gate is, if any.
   std::string_view gated(ValueId x, ValueId gate) const {
     const Node* node = made_by(gate, {});
@@ -45,7 +130,7 @@ class Matcher {
         node->is("Tanh") && softplus != nullptr && softplus->inputs[0] == x)
       return "Mish";
     if (node->inputs[0] != x) return {};
-    if (node->is("Sigmoid")) return "Swish";
+
     const UnaryFunction function = node->is("HardSigmoid") ? node->op->unary(rewriter_.call(*node)) : UnaryFunction{};
     return is_close(function.alpha, 1.F / 6) && function.beta == 0.5F ? "HardSwish" : "";
   }
@@ -54,21 +139,34 @@ class Matcher {
   const Rewriter& rewriter_;
 };
 
+// Absent where only Pow itself gives the right answer for negative numbers.
+ValueId spelled_power(Graph& graph, ValueId x, float exponent) {
+  if (exponent == 1) return x;
+  if (exponent == 0.5F) return graph.add("Sqrt", {x});
+  if (exponent == -0.5F || exponent == -1 || exponent == -2)
+    return graph.add("Reciprocal", {spelled_power(graph, x, -exponent)});
+  if (exponent == 2 || exponent == 3 || exponent == 4)
+    return graph.add("Mul", {spelled_power(graph, x, exponent - 1), x});
+  if (!std::isfinite(exponent) || exponent == std::floor(exponent)) return kAbsent;
+  return graph.add("Exp", {graph.add("Mul", {graph.add("Log", {x}), graph.add_scalar(exponent)})});
+}
+
 }  // namespace
 
 bool recognize_activations(Rewriter& rewriter, const Node& node) {
   if ((!node.is("Mul") && !node.is("Div") && !node.is("Pow")) || !is_plain_float(rewriter.call(node))) return false;
   Graph& graph = rewriter.graph();
   const Matcher matcher(rewriter);
+  const auto gives = [&](ValueId value) {  // a constant of one element may have added axes
+    return value != kAbsent && rewriter.replace(node.output(), graph.add_reshape(value, graph[node.output()].shape));
+  };
   const auto becomes = [&](std::string_view type, ValueIds inputs, Attributes attributes = {}) {
-    const Shape& shape = graph[node.output()].shape;  // a constant of one element may have added axes
-    return rewriter.replace(node.output(),
-                            graph.add_reshape(graph.add(type, std::move(inputs), std::move(attributes)), shape));
+    return gives(graph.add(type, std::move(inputs), std::move(attributes)));
   };
   if (node.is("Pow")) {
-    const std::optional<float> exponent = constant_number(graph[node.inputs[1]]);
-    return (exponent == 2.F && becomes("Mul", {node.inputs[0], node.inputs[0]})) ||
-           (exponent == 0.5F && becomes("Sqrt", {node.inputs[0]}));
+    const auto& exponent = graph[node.inputs[1]].constant;
+    return exponent && exponent->size() == 1 &&
+           gives(spelled_power(graph, node.inputs[0], to_vector<float>(*exponent)[0]));
   }
   const ValueId sixfold = matcher.sixfold_of(node);
   if (const ValueId x = matcher.under_relu6_of_plus_3(sixfold); x != kAbsent)
@@ -80,6 +178,14 @@ bool recognize_activations(Rewriter& rewriter, const Node& node) {
     }
     const std::string_view type = node.is("Mul") ? matcher.gated(node.inputs[side], node.inputs[1 - side]) : "";
     if (!type.empty()) return becomes(type, {node.inputs[side]});
+    const Affine factor = matcher.peel(node.inputs[side]);
+    if (const auto found = node.is("Mul") && factor.offset == 0
+                               ? matcher.smoothly_gated(factor.x, node.inputs[1 - side])
+                               : std::nullopt) {
+      const ValueId result = graph.add(found->type, {factor.x}, found->attributes);
+      const float scale = factor.scale * found->scale;
+      return gives(scale == 1 ? result : graph.add("Mul", {result, graph.add_scalar(scale)}));
+    }
   }
   return false;
 }

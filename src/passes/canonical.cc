@@ -84,10 +84,34 @@ bool block_shuffle_as_transpose(Rewriter& rewriter, const Node& node) {
   return rewriter.replace(node.output(), graph.add_reshape(shuffled, graph[node.output()].shape));
 }
 
+// Indices that are evenly spaced pick a slice.
+bool gather_as_slice(Rewriter& rewriter, const Node& node) {
+  Graph& graph = rewriter.graph();
+  const Call call = rewriter.call(node);
+  if (!call.value(1).constant || !stored_alike(call)) return false;
+  const int64_t length = call.shape()[call.axis(0)];
+  Ints indices = to_vector<int64_t>(call.tensor(1));
+  for (int64_t& index : indices) {
+    if (index < -length || index >= length)
+      invalid_model("the index {} is outside an axis of length {}", index, length);
+    if (index < 0) index += length;
+  }
+  const int64_t step = indices.size() > 1 ? indices[1] - indices[0] : 1;
+  if (indices.empty() || step < 1 ||
+      std::ranges::adjacent_find(indices, [&](int64_t a, int64_t b) { return b - a != step; }) != indices.end()) {
+    return false;
+  }
+  const ValueId slice =
+      graph.add_alike("Slice", {node.inputs[0], graph.add_ints({indices.front()}), graph.add_ints({indices.back() + 1}),
+                                graph.add_ints({call.axis(0)}), graph.add_ints({step})});
+  return rewriter.replace(node.output(), graph.add_reshape(slice, call.output().shape));
+}
+
 }  // namespace
 
 bool choose_canonical_operators(Rewriter& rewriter, const Node& node) {
   if (node.is("MatMul")) return matmul_as_convolution(rewriter, node);
+  if (node.is("Gather")) return gather_as_slice(rewriter, node);
   if (node.is("DepthToSpace") || node.is("SpaceToDepth")) return block_shuffle_as_transpose(rewriter, node);
   if (node.is("AveragePool") && whole_average_as_mean(rewriter, node)) return true;
   return is_window_operator(node) && rewriter.call(node).rank() == 3 && window_in_two_dimensions(rewriter, node);

@@ -1,9 +1,35 @@
 // Work that need not be done on every run.
 #include "graph/evaluation.h"
 #include "graph/inference.h"
+#include "graph/operators/movement.h"
+#include "graph/operators/resize.h"
 #include "passes/passes.h"
 
 namespace tercel::ir {
+namespace {
+
+// True if the node gives its first input as it is, provided that the shape stays the same.
+bool may_take_everything(const Call& call) {
+  const Node& node = call.node();
+  if (node.is("Concat")) return node.inputs.size() == 1;
+  if (node.is("Split")) return node.outputs.size() == 1;
+  if (!parameters_known(call) || call.shape() != call.output().shape) return false;
+  if (node.is("Pad")) return std::ranges::count(pad_amounts(call), 0) == int64_t{2} * call.rank();
+  if (node.is("Slice"))
+    return std::ranges::all_of(slice_ranges(call), [](const SliceRange& range) { return range.step > 0; });
+  if (node.is("Resize")) {
+    return std::ranges::none_of(identity_permutation(call.rank()),
+                                [&](int64_t axis) { return resize_taps(call, static_cast<int>(axis)).has_value(); });
+  }
+  return node.is("Expand") || node.is("Tile");
+}
+
+bool is_filled_with(const Value& value, float number) {
+  return value.constant && value.dtype == DType::kFloat32 &&
+         std::ranges::all_of(value.constant->values<float>(), [&](float element) { return element == number; });
+}
+
+}  // namespace
 
 bool fold_constants(Rewriter& rewriter, const Node& node) {
   Graph& graph = rewriter.graph();
@@ -38,9 +64,7 @@ bool remove_needless_copies(Rewriter& rewriter, const Node& node) {
   const Call call = rewriter.call(node);
   const bool is_view = node.op->kind == Kind::kView && stored_alike(call);
   const bool only_converts = node.is("Reinterpret") || node.is("Quantize") || node.is("Cast");
-  const bool takes_everything = (node.is("Concat") && node.inputs.size() == 1) ||
-                                (node.is("Split") && node.outputs.size() == 1) || node.is("Expand") || node.is("Tile");
-  if (!is_view && !only_converts && !takes_everything) return false;
+  if (!is_view && !only_converts && !may_take_everything(call)) return false;
 
   // Of a chain of views, or of reinterpretations, only the last matters.
   ValueId source = node.inputs[0];
@@ -53,6 +77,28 @@ bool remove_needless_copies(Rewriter& rewriter, const Node& node) {
   if (source == node.inputs[0]) return false;
   return is_view ? rewriter.replace(node.output(), graph.add_reshape(source, output.shape))
                  : rewriter.replace_all(node, rewriter.add_copy(node, {source}));
+}
+
+bool remove_needless_operands(Rewriter& rewriter, const Node& node) {
+  const Graph& graph = rewriter.graph();
+  const Call call = rewriter.call(node);
+  if (!node.op->binary || !is_plain_float(call)) return false;
+  const bool scales = node.is("Mul") || node.is("Div");
+  for (int side = 0; side < 2; ++side) {
+    const bool has_neutral = node.is("Add") || node.is("Mul") || (side == 1 && (node.is("Sub") || node.is("Div")));
+    if (has_neutral && call.shape(1 - side) == call.output().shape &&
+        is_filled_with(call.value(side), scales ? 1 : 0)) {
+      return rewriter.replace(node.output(), node.inputs[1 - side]);
+    }
+    const Node* expand = rewriter.producer(node.inputs[side], "Expand");
+    if (expand != nullptr && stored_alike(rewriter.call(*expand)) &&
+        broadcast(graph[expand->inputs[0]].shape, call.shape(1 - side)) == call.output().shape) {
+      ValueIds inputs = node.inputs;
+      inputs[side] = expand->inputs[0];
+      return rewriter.replace_all(node, rewriter.add_copy(node, inputs));
+    }
+  }
+  return false;
 }
 
 }  // namespace tercel::ir

@@ -3,6 +3,7 @@
 // Each value of the old graph is held in the new one with its axes in some order. A Transpose only changes that order;
 // most other operators adapt to it; data is moved when an operator or an output needs an order that is not to hand.
 #include <map>
+#include <set>
 
 #include "graph/operators/movement.h"
 #include "graph/operators/reduction.h"
@@ -99,14 +100,15 @@ class LayoutPass {
     return value != kAbsent && graph_[value].quantization && graph_[value].quantization->per_axis();
   }
 
-  // The order of the largest data input; of equals, one that has really been reordered.
+  // The order of the largest data input; of equals, a product's, and then one that has really been reordered.
   Ints preferred_order(const Node& node, int rank) const {
     Ints order = identity_permutation(rank);
-    std::pair<int64_t, bool> best;
+    std::tuple<int64_t, bool, bool> best;
     for (const int i : data_inputs(node)) {
       const Value& value = graph_[node.inputs[i]];
       const Held input = held(node.inputs[i]);
-      const std::pair weight(element_count(value.shape), !keeps_order(value.shape, input.order));
+      const std::tuple weight(element_count(value.shape), products_.contains(input.value),
+                              !keeps_order(value.shape, input.order));
       if (value.constant || weight <= best) continue;
       best = weight;
       order = identity_permutation(rank - value.rank());
@@ -123,6 +125,7 @@ class LayoutPass {
       if (has_axis_scales(old))
         graph_[output].quantization->axis = static_cast<int>(inverse(held_[old].order)[graph_[old].quantization->axis]);
     }
+    if (node.op->macs) products_.insert(node.output());
     graph_.add_node(std::move(node));
   }
 
@@ -133,16 +136,17 @@ class LayoutPass {
     };
     const bool awkward = std::ranges::any_of(node.inputs, is_awkward) || std::ranges::any_of(node.outputs, is_awkward);
     Node placed = node;
-    if (is_window_operator(node) && !channels_last(node)) {
+    const bool samples = node.is("GridSample") || node.is("RoiAlign");
+    if ((is_window_operator(node) || samples) && !channels_last(node)) {
       const Ints order = channels_last_permutation(call.rank());
       for (int i = 0; i < call.input_count(); ++i)
-        placed.inputs[i] = i < 2 ? in_order(node.inputs[i], order) : in_own_order(node.inputs[i]);
+        placed.inputs[i] = i < (samples ? 1 : 2) ? in_order(node.inputs[i], order) : in_own_order(node.inputs[i]);
       placed.attributes.set("channels_last", 1);
       add(placed, order);
     } else if (!awkward && node.is("Transpose")) {
       const Held input = held(node.inputs[0]);
       held_[node.output()] = {input.value, permute(inverse(permutation_of(call)), input.order)};
-    } else if (!awkward && node.op->kind == Kind::kView) {
+    } else if (!awkward && node.op->kind == Kind::kView && element_count(call.shape()) > 0) {
       place_view(node.inputs[0], node.output());
     } else if (awkward || !parameters_known(call) || !follow_inputs(call)) {
       for (ValueId& input : placed.inputs) input = in_own_order(input);
@@ -154,8 +158,13 @@ class LayoutPass {
   void place_view(ValueId input, ValueId output) {
     std::vector<AxisGroup> groups = match_axes(graph_[input].shape, graph_[output].shape);
     const Ints position = inverse(held(input).order);
-    std::ranges::sort(groups, {},
+    std::vector<AxisGroup> near = groups;
+    std::ranges::sort(near, {},
                       [&](const AxisGroup& group) { return std::ranges::min(permute(position, group.before)); });
+    // If data has to move anyway, what is not a picture goes to its own order, which is what products want.
+    const bool moves = !keeps_order(graph_[held(input).value].shape,
+                                    permute(position, order_of(graph_[input].shape, near, &AxisGroup::before)));
+    if (!moves || graph_[output].rank() > 3) groups = near;
     const ValueId grouped = in_order(input, order_of(graph_[input].shape, groups, &AxisGroup::before));
     const Ints order = order_of(graph_[output].shape, groups, &AxisGroup::after);
     held_[output] = {graph_.add_reshape(grouped, permute(graph_[output].shape, order)), order};
@@ -185,7 +194,10 @@ class LayoutPass {
       node.inputs = {node.inputs[0], graph_.add_ints(renumber(reduced_axes(call)))};
       if (!node.attributes.flag("keepdims", true)) dropped = reduced_axes(call);
     } else if (node.is("Normalize") || node.is("CumSum")) {
-      node.inputs[1] = graph_.add_ints(renumber(reduced_axes(call)));
+      Ints axes = renumber(reduced_axes(call));
+      std::ranges::sort(axes);
+      if (!split_at(permute(call.shape(), order), axes)) return false;
+      node.inputs[1] = graph_.add_ints(axes);
     } else if (node.is("Slice") || node.is("Pad")) {
       node.inputs.resize(std::max<std::size_t>(node.inputs.size(), 4), kAbsent);
       node.inputs[3] = graph_.add_ints(
@@ -211,6 +223,7 @@ class LayoutPass {
 
   Graph& graph_;
   std::map<ValueId, Held> held_;
+  std::set<ValueId> products_;
   std::map<std::pair<ValueId, Ints>, ValueId> transposed_;
 };
 

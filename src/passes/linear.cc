@@ -1,4 +1,5 @@
 // Folds what comes just before and after a convolution into it: zero padding, batch normalization, a bias.
+#include "graph/evaluation.h"
 #include "graph/operators/movement.h"
 #include "graph/operators/window.h"
 #include "graph/quantization.h"
@@ -84,12 +85,64 @@ bool fold_into_product(Rewriter& rewriter, const Node& node, int side) {
       node, rewriter.add_copy(*product, {product->inputs[0], new_weights, graph.add_constant(make_tensor(bias))}));
 }
 
+// A float Add or Mul of something and a finite constant that broadcasts to it.
+struct WithConstant {
+  ValueId x;
+  ValueId constant;
+};
+
+std::optional<WithConstant> beside_constant(const Rewriter& rewriter, const Node* node) {
+  if (node == nullptr || (!node->is("Add") && !node->is("Mul")) || !is_plain_float(rewriter.call(*node)))
+    return std::nullopt;
+  const Call call = rewriter.call(*node);
+  for (int side = 0; side < 2; ++side) {
+    const auto& constant = call.value(side).constant;
+    if (constant && call.shape(1 - side) == call.output().shape &&
+        std::ranges::all_of(constant->values<float>(), [](float number) { return std::isfinite(number); })) {
+      return WithConstant{node->inputs[1 - side], node->inputs[side]};
+    }
+  }
+  return std::nullopt;
+}
+
+// The result of `type` on two constants, if it is finite, has lost nothing to underflow, and is no larger than they
+// are.
+std::optional<ValueId> joined_constant(Graph& graph, std::string_view type, ValueId a, ValueId b) {
+  const int64_t count = element_count(broadcast(graph[a].shape, graph[b].shape));
+  if (count > std::max(element_count(graph[a].shape), element_count(graph[b].shape))) return std::nullopt;
+  graph.add(type, {a, b});
+  const Tensor result = evaluate(graph, graph.nodes.back(), std::array{*graph[a].constant, *graph[b].constant})[0];
+  graph.nodes.pop_back();
+  if (!std::ranges::all_of(result.values<float>(), [](float x) { return x == 0 || std::isnormal(x); }))
+    return std::nullopt;
+  return graph.add_constant(result);
+}
+
 }  // namespace
 
 bool fold_scale_and_offset(Rewriter& rewriter, const Node& node) {
   const bool commutes = node.is("Add") || node.is("Mul");
   if ((!commutes && !node.is("Sub") && !node.is("Div")) || !is_plain_float(rewriter.call(node))) return false;
   return fold_into_product(rewriter, node, 0) || (commutes && fold_into_product(rewriter, node, 1));
+}
+
+bool join_scales_and_offsets(Rewriter& rewriter, const Node& node) {
+  Graph& graph = rewriter.graph();
+  const std::optional<WithConstant> outer = beside_constant(rewriter, &node);
+  const Node* before = outer ? rewriter.sole_producer(outer->x) : nullptr;
+  const std::optional<WithConstant> inner = beside_constant(rewriter, before);
+  if (!inner) return false;
+  if (before->op == node.op) {
+    const std::optional<ValueId> joined = joined_constant(graph, node.type(), inner->constant, outer->constant);
+    return joined && rewriter.replace(node.output(), graph.add(node.type(), {inner->x, *joined}));
+  }
+  // (x * a + b) * c = x * (a * c) + b * c
+  const std::optional<WithConstant> first = beside_constant(rewriter, rewriter.sole_producer(inner->x, "Mul"));
+  if (!node.is("Mul") || !first) return false;
+  const std::optional<ValueId> scale = joined_constant(graph, "Mul", first->constant, outer->constant);
+  const std::optional<ValueId> offset = joined_constant(graph, "Mul", inner->constant, outer->constant);
+  return scale && offset &&
+         rewriter.replace(node.output(), graph.add("Add", {graph.add("Mul", {first->x, *scale}), *offset}));
 }
 
 bool fold_padding(Rewriter& rewriter, const Node& node) {

@@ -2,9 +2,31 @@
 #include "passes/passes.h"
 
 namespace tercel::ir {
+namespace {
+
+bool is_half(const Value& value) { return value.typed && value.dtype == DType::kFloat16; }
+
+void widen_value(Value& value) {
+  if (!is_half(value)) return;
+  value.dtype = DType::kFloat32;
+  if (value.constant) value.constant = cast(*value.constant, DType::kFloat32);
+}
+
+void widen_node(Node& node) {
+  if (node.is("Cast") && node.attributes.get<std::string>("to") == "float16") node.attributes.set("to", "float32");
+  for (const auto& [name, attribute] : Attributes(node.attributes)) {
+    if (const auto* subgraph = std::get_if<std::shared_ptr<const Graph>>(&attribute)) {
+      auto widened = std::make_shared<Graph>(**subgraph);
+      std::ranges::for_each(widened->values, widen_value);
+      std::ranges::for_each(widened->nodes, widen_node);
+      node.attributes.set(name, std::shared_ptr<const Graph>(widened));
+    }
+  }
+}
+
+}  // namespace
 
 void widen_float16(Graph& graph) {
-  const auto is_half = [](const Value& value) { return value.typed && value.dtype == DType::kFloat16; };
   if (std::ranges::none_of(graph.values, is_half)) return;
   std::vector<Port*> half_outputs;
   for (Port& port : graph.outputs) {
@@ -18,14 +40,9 @@ void widen_float16(Graph& graph) {
     const ValueId widened = std::exchange(port.value, graph.add_value(graph[port.value]));
     graph.add("Cast", {port.value}, {{"to", "float32"}}, widened);
   }
-  for (std::size_t id = 0; id < old_values; ++id) {
-    Value& value = graph.values[id];
-    if (!is_half(value)) continue;
-    value.dtype = DType::kFloat32;
-    if (value.constant) value.constant = cast(*value.constant, DType::kFloat32);
-  }
+  for (std::size_t id = 0; id < old_values; ++id) widen_value(graph.values[id]);
   for (Node& node : nodes) {
-    if (node.is("Cast") && node.attributes.get<std::string>("to") == "float16") node.attributes.set("to", "float32");
+    widen_node(node);
     graph.add_node(std::move(node));
   }
   for (Port* port : half_outputs) {

@@ -1,4 +1,4 @@
-"""Exports architectures from torchvision, timm, Hugging Face and Keras, and checks Tercel's answers against a peer's."""
+"""Exports architectures from torchvision, timm, Hugging Face and Keras, and checks Tercel against a peer on each."""
 
 import argparse
 import sys

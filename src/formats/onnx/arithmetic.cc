@@ -70,7 +70,8 @@ ValueIds convert_quick_gelu(NodeContext& node) {
 ValueIds convert_variadic(NodeContext& node) {
   const bool sums = node.type == "Sum" || node.type == "Mean";
   Term result = node.input(0);
-  for (std::size_t i = 1; i < node.stored_inputs.size(); ++i) result = result.apply(sums ? "Add" : node.type, {node.input(i)});
+  for (std::size_t i = 1; i < node.stored_inputs.size(); ++i)
+    result = result.apply(sums ? "Add" : node.type, {node.input(i)});
   return {node.type == "Mean" ? result / node.stored_inputs.size() : result};
 }
 
@@ -96,7 +97,8 @@ Converter sum_between(Term (*before)(Term), std::string_view after) {
     node.move_to_input("axes", 1);
     const Term sum = before(node.input(0)).apply("ReduceSum", {node.optional_input(1)}, node.take_all());
     if (after.empty()) return ValueIds{sum};
-    return ValueIds{is_float(sum.dtype()) ? sum.apply(after) : sum.cast(DType::kFloat64).apply(after).cast(sum.dtype())};
+    return ValueIds{is_float(sum.dtype()) ? sum.apply(after)
+                                          : sum.cast(DType::kFloat64).apply(after).cast(sum.dtype())};
   });
 }
 
@@ -105,7 +107,8 @@ ValueIds convert_log_sum_exp(NodeContext& node) {
   const Term x = node.input(0);
   const ValueId axes = node.optional_input(1);
   const ir::Attributes attributes = node.take_all();
-  const Term greatest = x.apply("ReduceMax", {axes}, {{"noop_with_empty_axes", attributes.integer("noop_with_empty_axes", 0)}});
+  const Term greatest =
+      x.apply("ReduceMax", {axes}, {{"noop_with_empty_axes", attributes.integer("noop_with_empty_axes", 0)}});
   const Term shift = (magnitude(greatest) < kInfinite).choose(greatest, x.number(0));
   return {(x - shift).apply("Exp").apply("ReduceSum", {axes}, attributes).apply("Log") +
           shift.apply("ReduceMax", {axes}, attributes)};
@@ -128,7 +131,8 @@ ValueIds convert_hardmax(NodeContext& node) {
 }
 
 ValueIds convert_loss(NodeContext& node) {
-  const Term scores = node.type == "SoftmaxCrossEntropyLoss" ? softmax_along(node.input(0), 1, "LogSoftmax") : node.input(0);
+  const Term scores =
+      node.type == "SoftmaxCrossEntropyLoss" ? node.input(0).apply("LogSoftmax", {}, {{"axis", 1}}) : node.input(0);
   const Term labels = node.input(1).cast(DType::kInt64);
   const Term ignored = equal(labels, node.integer(node.take_integer("ignore_index", -kMaxElements)));
   const Term classes = ignored.choose(labels.number(0), labels);
@@ -143,16 +147,8 @@ ValueIds convert_loss(NodeContext& node) {
 
 }  // namespace
 
-Term softmax_along(Term x, int axis, std::string_view type) {
-  if (x.dtype() != DType::kFloat64) return x.apply(type, {}, {{"axis", axis}});
-  const Term shifted = x - x.reduce("ReduceMax", {axis});
-  const Term powers = shifted.apply("Exp");
-  const Term total = powers.reduce("ReduceSum", {axis});
-  return type == "Softmax" ? powers / total : shifted - total.apply("Log");
-}
-
 ValueId add_softmax(NodeContext& node, std::string_view type, Term input, int64_t opset) {
-  return over_softmax_axes(node, input, opset, [&](Term x, int axis) { return softmax_along(x, axis, type); });
+  return over_softmax_axes(node, input, opset, [&](Term x, int axis) { return x.apply(type, {}, {{"axis", axis}}); });
 }
 
 void add_arithmetic_converters(Converters& converters) {

@@ -33,8 +33,10 @@ std::optional<Term> attention_bias(NodeContext& node, Term queries, Term keys) {
   const auto allow = [&](Term allowed) { bias = allowed.choose(bias.value_or(queries.number(0)), never); };
   if (node.has(kMask)) {
     const Term mask = node.input(kMask);
-    const Term numbers = mask.dtype() == DType::kBool ? mask.choose(queries.number(0), never) : mask.cast(queries.dtype());
-    bias = numbers.apply("Pad", {Term::concat({mask.ints({0}), keys.length(2) - mask.length(-1)}), never, mask.ints({-1})});
+    const Term numbers =
+        mask.dtype() == DType::kBool ? mask.choose(queries.number(0), never) : mask.cast(queries.dtype());
+    bias = numbers.apply("Pad",
+                         {Term::concat({mask.ints({0}), keys.length(2) - mask.length(-1)}), never, mask.ints({-1})});
   }
   const Term key = keys.length(2).range();
   Term query = queries.positions(2);
@@ -67,7 +69,7 @@ ValueIds convert_attention(NodeContext& node) {
   const Term capped = cap > 0 ? (scores / cap).apply("Tanh") * cap : scores;
   const std::optional<Term> bias = attention_bias(node, queries, keys);
   const Term masked = bias ? capped + *bias : capped;
-  const Term weights = softmax_along(masked, 3);
+  const Term weights = masked.apply("Softmax");
   // A query that may see no key gives zeros.
   const auto guarded = [&](Term x) {
     return bias ? (bias->reduce("ReduceMax", {-1}) > -kInfinity).choose(x, x.number(0)) : x;
@@ -98,7 +100,8 @@ ValueIds convert_rotary_embedding(NodeContext& node) {
     const Term left = first * a;
     return left.apply(join, {second * b}).unsqueeze({interleaved ? 4 : 3});
   };
-  const Term pairs = Term::concat({rotated(cosines, "Sub", sines), rotated(sines, "Add", cosines)}, interleaved ? 4 : 3);
+  const Term pairs =
+      Term::concat({rotated(cosines, "Sub", sines), rotated(sines, "Add", cosines)}, interleaved ? 4 : 3);
   Term result = pairs.reshape({x.lengths(0, 3), x.ints({size})});
   if (size != x.value().shape[3]) result = Term::concat({result, x.slice(3, size, kMaxElements)}, 3);
   return {node.rank() == 3 ? join_heads(result) : result};

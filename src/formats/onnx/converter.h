@@ -92,8 +92,6 @@ ValueIds convert_directly(NodeContext& node);
 // Gemm of these operands. `c` may be absent, and `output` is as for Graph::add.
 ValueId add_gemm(NodeContext& node, Term a, Term b, ValueId c, ValueId output);
 ValueId add_softmax(NodeContext& node, std::string_view type, Term input, int64_t opset);
-// The softmax, or its logarithm, along one axis, for any type of float.
-Term softmax_along(Term x, int axis, std::string_view type = "Softmax");
 // The exact int32 result of a Conv or MatMul of 8-bit integers, less their zero points, which may be absent.
 Term add_integer_product(NodeContext& node, std::string_view type, Term x, ValueId x_zero, Term w, ValueId w_zero);
 // A cast to float32, by way of Notes::as_float.

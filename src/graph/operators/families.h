@@ -89,6 +89,13 @@ T wrapping_multiply(T a, T b) {
   return static_cast<T>(static_cast<Wrapping<T>>(a) * static_cast<Wrapping<T>>(b));
 }
 
+// Divides out the error of rounding 1 + x, as Kahan did.
+inline float log_of_one_plus(float x) {
+  const float sum = 1 + x;
+  return sum == 1 || x == kInfinity ? x : ScalarMath::log(sum) * (x / (sum - 1));
+}
+inline double log_of_one_plus(double x) { return std::log1p(x); }
+
 // results = function(numbers), which may be the same array.
 void apply_unary(UnaryFunction function, const float* numbers, float* results, int64_t count);
 

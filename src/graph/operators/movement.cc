@@ -157,7 +157,8 @@ Types infer_pad(const Call& call) {
       continue;
     }
     const int64_t kept = shape[axis] + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0);
-    if (kept < 0) invalid_model("it crops more than the {} elements of axis {}", shape[axis], axis);
+    if ((mode == PadMode::kConstant ? shape[axis] + before + after : kept) < 0)
+      invalid_model("it crops more than the {} elements of axis {}", shape[axis], axis);
     const int64_t most = mode == PadMode::kEdge && kept > 0 ? kMaxElements
                          : mode == PadMode::kReflect        ? kept - 1
                                                             : kept;
@@ -183,6 +184,11 @@ std::vector<Copy> pad_copies(const Call& call) {
     const int64_t skip = mode == PadMode::kReflect ? 1 : 0;
     std::array<SliceRange, 3> parts = {
         {{first + before - 1 + skip, before, -1}, {first, end - first, 1}, {end - 1 - skip, after, -1}}};
+    if (mode == PadMode::kConstant) {  // one side may crop into the other's padding
+      const int64_t length = call.output().shape[axis];
+      parts[0].count = std::min(before, length);
+      parts[2].count = std::min(after, length);
+    }
     if (mode == PadMode::kEdge) parts = {{{first, before, 0}, parts[1], {end - 1, after, 0}}};
     if (mode == PadMode::kWrap) parts = {{{end - before, before, 1}, parts[1], {first, after, 1}}};
     for (const Copy& whole : std::exchange(copies, {})) {

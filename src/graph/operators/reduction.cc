@@ -192,20 +192,38 @@ Operator arg_extreme(std::string_view name) {
           .evaluate = evaluate_arg_extreme};
 }
 
+// The logarithm is of 1 plus the sum without its greatest term, which keeps a probability next to 1 apart from 1.
+template <class T>
+void softmax_of_line(Line<T> line, bool logarithm, std::vector<T>& powers) {
+  const T greatest = extreme(line, true);
+  powers.resize(line.length);
+  for (int64_t i = 0; i < line.length; ++i) powers[i] = line[i] - greatest;
+  if constexpr (std::is_same_v<T, float>) {
+    apply_unary({Unary::kExp}, powers.data(), powers.data(), line.length);
+  } else {
+    for (T& number : powers) number = std::exp(number);
+  }
+  if (logarithm) {
+    powers[find_extreme(line, true, false)] -= 1;
+    const T offset = log_of_one_plus(sum(Line<T>{powers.data(), line.length, 1}));
+    for (int64_t i = 0; i < line.length; ++i) line[i] = line[i] - greatest - offset;
+    return;
+  }
+  for (int64_t i = 0; i < line.length; ++i) line[i] = powers[i];
+  const T factor = 1 / sum(line);
+  for (int64_t i = 0; i < line.length; ++i) line[i] *= factor;
+}
+
 void evaluate_softmax(const Call& call, std::span<Tensor> outputs) {
-  const bool logarithm = call.node().is("LogSoftmax");
-  std::vector<float> shifted;
-  change_lines<float>(call, reduced_axes(call), outputs[0], [&](Line<float> line) {
-    const float greatest = extreme(line, true);
-    shifted.resize(line.length);
-    for (int64_t i = 0; i < line.length; ++i) {
-      shifted[i] = line[i] - greatest;
-      line[i] = ScalarMath::exp(shifted[i]);
-    }
-    const float total = sum(line);
-    const float offset = ScalarMath::log(total);
-    for (int64_t i = 0; i < line.length; ++i) line[i] = logarithm ? shifted[i] - offset : line[i] * (1 / total);
-  });
+  const auto evaluate = [&, logarithm = call.node().is("LogSoftmax")]<class T>(std::vector<T> powers) {
+    change_lines<T>(call, reduced_axes(call), outputs[0],
+                    [&](Line<T> line) { softmax_of_line(line, logarithm, powers); });
+  };
+  if (call.dtype() == DType::kFloat64) {
+    evaluate(std::vector<double>());
+  } else {
+    evaluate(std::vector<float>());
+  }
 }
 
 // (x - mean) * (1 / sqrt(variance + epsilon)). The squares are summed in the same order as the elements.
@@ -225,7 +243,7 @@ void evaluate_normalize(const Call& call, std::span<Tensor> outputs) {
 }
 
 Types infer_along_axes(const Call& call) {
-  call.expect_float();
+  if (call.dtype() != DType::kFloat64 || call.node().is("Normalize")) call.expect_float();
   reduced_axes(call);
   return like_input(call);
 }
@@ -275,7 +293,9 @@ std::optional<AxisSplit> split_at(const Shape& shape, const Ints& axes) {
   if (axes.empty()) return AxisSplit{element_count(shape), 1, 1};
   const auto first = static_cast<int>(axes.front());
   const auto end = static_cast<int>(axes.back() + 1);
-  if (end - first != rank_of(axes)) return std::nullopt;
+  for (int axis = first; axis < end; ++axis) {
+    if (shape[axis] != 1 && std::ranges::count(axes, axis) == 0) return std::nullopt;
+  }
   return AxisSplit{element_count(shape, 0, first), element_count(shape, first, end),
                    element_count(shape, end, rank_of(shape))};
 }

@@ -16,7 +16,7 @@ struct AxisSplit {
   int64_t length;
   int64_t inner;
 };
-// Empty if `axes` are not neighbours.
+// Empty if `axes` are not neighbours, once axes of length 1 are left out.
 std::optional<AxisSplit> split_at(const Shape& shape, const Ints& axes);
 AxisSplit split_around(const Shape& shape, int axis);
 

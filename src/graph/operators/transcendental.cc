@@ -37,12 +37,7 @@ float arctangent(double x) {
   return static_cast<float>(large ? std::copysign(kHalfPi, x) - angle : angle);
 }
 
-// These two divide out the error of rounding next to 1, as Kahan did.
-float log_of_one_plus(float x) {
-  const float sum = 1 + x;
-  return sum == 1 || x == kInfinity ? x : ScalarMath::log(sum) * (x / (sum - 1));
-}
-
+// Divides out the error of rounding next to 1, as Kahan did.
 float exp_minus_one(float x) {
   const float power = ScalarMath::exp(x);
   if (power == 1) return x;

@@ -117,6 +117,8 @@ Tensor from_channels_last(const Tensor& tensor, bool last) {
 }
 
 int64_t averaged_taps(const WindowAxis& axis, int64_t position, bool count_padding) {
+  // ONNX counts the taps that ceil_mode puts past the padding; PyTorch, whose windows are never dilated, does not.
+  if (count_padding && axis.dilation > 1) return axis.kernel;
   const int64_t origin = axis.source(position, 0);
   const auto taps_before = [&](int64_t limit) {
     return std::min(axis.kernel, divide_up(std::max<int64_t>(limit - origin, 0), axis.dilation));
