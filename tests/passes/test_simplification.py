@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from formats.onnx.building import check, noise, operators_of, parse
 
 import tercel
-from formats.onnx.building import check, noise, operators_of, parse
 
 NUMBERS = {"half": 0.5, "one": 1, "two": 2, "three": 3, "six": 6, "zero": 0, "root2": 2**0.5, "epsilon": 1e-5}
 NUMBERS |= {"slope": (2 / np.pi) ** 0.5, "bend": 0.044715, "quick": 1.702, "minus_half": -0.5}
@@ -93,6 +93,7 @@ def test_on_tokens(formula, operators):
 
 
 CONVOLVED = "Conv(x, filters)"
+GROUPED = f"InstanceNormalization(Reshape({CONVOLVED}, [0, 4, -1]), Div(channels, channels), Sub(channels, channels))"
 SHUFFLED = f"Reshape(Transpose(Reshape({CONVOLVED}, [1, 2, 2, 6, 6]), perm=[0, 2, 1, 3, 4]), [1, 4, 6, 6])"
 
 
@@ -103,8 +104,14 @@ SHUFFLED = f"Reshape(Transpose(Reshape({CONVOLVED}, [1, 2, 2, 6, 6]), perm=[0, 2
         ("Conv(Pad(x, [0, 0, 1, 0, 0, 0, 2, 1]), filters)", "Conv"),
         ("Conv(Pad(x, [0, 0, 1, 0, 0, 0, 2, 1], one), filters)", "Pad Conv"),
         (f"Conv({SHUFFLED}, filters)", "Conv Transpose Conv"),
-        (f"Conv(Reshape(InstanceNormalization(Reshape({CONVOLVED}, [0, 4, -1]), Div(channels, channels), Sub(channels, channels)), [1, 4, 6, 6]), filters)", "Conv Normalize Conv"),
-        (f"Conv(Transpose(Mul(Transpose({CONVOLVED}, perm=[0, 2, 3, 1]), channels), perm=[0, 3, 1, 2]), filters)", "Conv Conv"),
+        (
+            f"Conv(Reshape({GROUPED}, [1, 4, 6, 6]), filters)",
+            "Conv Normalize Conv",
+        ),
+        (
+            f"Conv(Transpose(Mul(Transpose({CONVOLVED}, perm=[0, 2, 3, 1]), channels), perm=[0, 3, 1, 2]), filters)",
+            "Conv Conv",
+        ),
     ],
 )
 def test_on_pictures(formula, operators):
@@ -119,7 +126,11 @@ def test_on_pictures(formula, operators):
     ("name", "operators", "transpositions"),
     [
         ("SqueezeNet_fp16", "Cast Concat Conv MaxPool ReduceMean Relu Softmax", 1),
-        ("en_PP-OCRv3_det_infer", "Add Concat Conv ConvTranspose HardSigmoid HardSwish Mul ReduceMean Relu Resize Sigmoid", 1),
+        (
+            "en_PP-OCRv3_det_infer",
+            "Add Concat Conv ConvTranspose HardSigmoid HardSwish Mul ReduceMean Relu Resize Sigmoid",
+            1,
+        ),
         ("yolox_nano", "Add Concat Conv MaxPool Resize Sigmoid Slice Swish", 1),
         ("yunet_n_dynamic", "Add Conv MaxPool Relu Resize Sigmoid", 1),
         ("mobilenet_v1_0.5_128_quant", "Conv ReduceMean Reinterpret Softmax", 0),
@@ -127,7 +138,9 @@ def test_on_pictures(formula, operators):
 )
 def test_what_is_left_of_a_published_file(data, name, operators, transpositions):
     path = data / "models" / f"{name}.onnx"
-    shapes = {info.name: tuple(n or (64 if i else 1) for i, n in enumerate(info.shape)) for info in tercel.read(path).inputs}
+    shapes = {
+        info.name: tuple(n or (64 if i else 1) for i, n in enumerate(info.shape)) for info in tercel.read(path).inputs
+    }
     left = [step.kernel.split()[1] for step in tercel.load(path, device="reference", shapes=shapes).plan()["steps"]]
     assert set(left) - {"Reshape", "Transpose"} == set(operators.split())
     assert left.count("Transpose") == transpositions

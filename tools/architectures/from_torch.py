@@ -36,7 +36,9 @@ TORCHVISION = [
     Recipe("deeplabv3_mobilenet_v3_large", 160, opset=11, free_axes=True, options=NO_BACKBONE),
     Recipe("lraspp_mobilenet_v3_large", 160, opset=18, dynamo=True, options=NO_BACKBONE),
     Recipe("ssdlite320_mobilenet_v3_large", 320, options={**FEW_BOXES, "detections_per_img": 10}),
-    Recipe("retinanet_resnet50_fpn", options={**FEW_BOXES, "detections_per_img": 10, "min_size": 128, "score_thresh": 0}),
+    Recipe(
+        "retinanet_resnet50_fpn", options={**FEW_BOXES, "detections_per_img": 10, "min_size": 128, "score_thresh": 0}
+    ),
     Recipe("fasterrcnn_mobilenet_v3_large_320_fpn", 320, options={**FEW_BOXES, "box_detections_per_img": 10}),
     Recipe("maskrcnn_resnet50_fpn", options={**FEW_BOXES, "box_detections_per_img": 3, "min_size": 128}),
 ]
@@ -74,9 +76,12 @@ def _unsettle(model: Any, side: int) -> None:
     import torch
 
     with torch.no_grad():
-        for parameter in model.parameters():
+        for name, parameter in model.named_parameters():
             if parameter.std(unbiased=False) == 0:
                 parameter += 0.1 * torch.randn_like(parameter)
+            # At full strength, residual branches make a random network so chaotic that a peer disagrees with itself.
+            if name.endswith("bn3.weight"):
+                parameter *= 0.2
         model.eval()
         for layer in model.modules():
             if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):

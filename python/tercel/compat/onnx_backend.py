@@ -1,9 +1,9 @@
 """Tercel as a backend for the `onnx` package, which this module needs.
 
-    from tercel.compat import onnx_backend
+from tercel.compat import onnx_backend
 
-    outputs = onnx_backend.prepare(onnx.load("model.onnx")).run([array])
-    suite = onnx.backend.test.BackendTest(onnx_backend)
+outputs = onnx_backend.prepare(onnx.load("model.onnx")).run([array])
+suite = onnx.backend.test.BackendTest(onnx_backend)
 """
 
 from collections.abc import Mapping, Sequence
@@ -68,7 +68,10 @@ class TercelBackend(Backend):
         graph = helper.make_graph(
             [node],
             node.op_type,
-            [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape) for n, a in arrays.items()],
+            [
+                helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+                for n, a in arrays.items()
+            ],
             [helper.make_empty_tensor_value_info(name) for name in node.output if name],
         )
         opset = helper.make_opsetid("", kwargs.pop("opset_version", onnx.defs.onnx_opset_version()))

@@ -14,18 +14,22 @@ ValueIds add_with_subgraphs(NodeContext& node, ValueIds inputs) {
 // A branch that is not taken need not be valid, and exporters rely on that.
 ValueIds convert_if(NodeContext& node) {
   const std::optional<Tensor> condition = node.contents(node.input(0));
-  std::optional<Error> failure;
+  std::vector<std::string> reasons;
+  std::optional<ErrorKind> refusal;
   for (const int truth : {1, 0}) {
     const std::string_view name = truth == 1 ? "then_branch" : "else_branch";
     try {
       node.attributes.set(name, std::make_shared<const ir::Graph>(node.subgraph(name, {})));
     } catch (const Error& error) {
-      const bool needed = condition ? to_vector<int>(*condition) == std::vector{truth} : error.kind() != ErrorKind::kInvalidModel;
-      if (needed || failure || error.kind() == ErrorKind::kLimit) throw;
-      failure = error;
+      const bool needed =
+          condition ? to_vector<int>(*condition) == std::vector{truth} : error.kind() != ErrorKind::kInvalidModel;
+      if (error.kind() == ErrorKind::kLimit) throw;
+      if (needed || (!refusal && !reasons.empty())) refusal = error.kind();
+      reasons.emplace_back(error.what());
       node.attributes.set(name, std::string(error.what()));
     }
   }
+  if (refusal) fail(*refusal, "{}", fmt::join(reasons, "; "));
   return add_with_subgraphs(node, {node.input(0)});
 }
 
@@ -128,16 +132,17 @@ ValueIds convert_split_to_sequence(NodeContext& node) {
 }  // namespace
 
 void add_control_converters(Converters& converters) {
-  converters.insert({{"ConcatFromSequence", convert_concat_from_sequence},
-                     {"If", convert_if},
-                     {"Loop", convert_loop},
-                     {"SequenceAt", convert_sequence_at},
-                     {"SequenceConstruct", convert_sequence_construct},
-                     {"SequenceEmpty", convert_sequence_construct},
-                     {"SequenceErase", convert_sequence_erase},
-                     {"SequenceInsert", convert_sequence_insert},
-                     {"SequenceLength", [](NodeContext& node) { return ValueIds{node.integer(std::ssize(sequence_in(node)))}; }},
-                     {"SplitToSequence", convert_split_to_sequence}});
+  converters.insert(
+      {{"ConcatFromSequence", convert_concat_from_sequence},
+       {"If", convert_if},
+       {"Loop", convert_loop},
+       {"SequenceAt", convert_sequence_at},
+       {"SequenceConstruct", convert_sequence_construct},
+       {"SequenceEmpty", convert_sequence_construct},
+       {"SequenceErase", convert_sequence_erase},
+       {"SequenceInsert", convert_sequence_insert},
+       {"SequenceLength", [](NodeContext& node) { return ValueIds{node.integer(std::ssize(sequence_in(node)))}; }},
+       {"SplitToSequence", convert_split_to_sequence}});
 }
 
 }  // namespace tercel::onnx

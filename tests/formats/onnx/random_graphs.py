@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
-
 from formats.onnx.building import value_info
+from onnx import helper, numpy_helper
 
 OPSET = 21
 LENGTHS = [1, 1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 24, 33]
@@ -46,7 +45,9 @@ class RandomGraph:
     def some_axes(self, x):
         rank = len(self.shape(x))
         require(rank > 0)
-        return [axis - rank * self.between(0, 1) for axis in self.random.permutation(rank)[: self.between(1, rank)].tolist()]
+        return [
+            axis - rank * self.between(0, 1) for axis in self.random.permutation(rank)[: self.between(1, rank)].tolist()
+        ]
 
     def shape(self, x):
         return [axis.dim_value for axis in self.types[x].tensor_type.shape.dim]
@@ -100,7 +101,9 @@ class RandomGraph:
         data = {name: self.constants[name] for name in known if name in self.constants}
         types = onnx.shape_inference.infer_node_outputs(onnx.defs.get_schema(kind, OPSET), node, known, data)
         self.types.update({name: types[name] for name in names})
-        require(all(min(self.shape(name), default=1) > 0 and math.prod(self.shape(name)) <= MOST_ELEMENTS for name in names))
+        require(
+            all(min(self.shape(name), default=1) > 0 and math.prod(self.shape(name)) <= MOST_ELEMENTS for name in names)
+        )
         self.nodes.append(node)
         return names[0] if outputs == 1 else names
 
@@ -127,14 +130,16 @@ class RandomGraph:
 
     def model(self, outputs):
         """Some inputs have free axes."""
-        inputs = [value_info(name, array, free=self.pick([(), (), (0,), range(8)])) for name, array in self.inputs.items()]
+        inputs = [
+            value_info(name, array, free=self.pick([(), (), (0,), range(8)])) for name, array in self.inputs.items()
+        ]
         results = [helper.make_value_info(name, self.types[name]) for name in dict.fromkeys(outputs)]
         graph = helper.make_graph(self.nodes, "random", inputs, results, list(self.constants.values()))
         return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", OPSET)])
 
 
 class QuantizedGraph(RandomGraph):
-    """Scales are powers of two, so the float arithmetic between Dequantize and Quantize is exact, and has one answer."""
+    """Scales are powers of two, so the float arithmetic between Dequantize and Quantize is exact."""
 
     def __init__(self, seed):
         super().__init__(seed)
@@ -156,7 +161,9 @@ class QuantizedGraph(RandomGraph):
         return result
 
     def operand(self, shape, depth=1):
-        integers = self.constant(self.random.integers(np.iinfo(self.dtype).min, np.iinfo(self.dtype).max + 1, shape), self.dtype)
+        integers = self.constant(
+            self.random.integers(np.iinfo(self.dtype).min, np.iinfo(self.dtype).max + 1, shape), self.dtype
+        )
         return self.add("DequantizeLinear", integers, *self._parameters(2**-7))
 
     def filters(self, x, shape, axis, depth):
@@ -219,7 +226,12 @@ def grow_max_pool(graph, x, kind="MaxPool", **settings):
     settings |= window(graph, x)
     require_room(graph, x, settings)
     # Before opset 22, ONNX's shape rule keeps a last window that starts in the padding.
-    safe = all(k - pad >= s for k, s, pad in zip(settings["kernel_shape"], settings["strides"], settings["pads"][len(settings["strides"]) :], strict=True))
+    safe = all(
+        k - pad >= s
+        for k, s, pad in zip(
+            settings["kernel_shape"], settings["strides"], settings["pads"][len(settings["strides"]) :], strict=True
+        )
+    )
     return graph.add(kind, x, ceil_mode=int(safe and graph.chance()), **settings)
 
 
@@ -250,7 +262,9 @@ def grow_matrix_product(graph, x):
         order = [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]
         other = graph.add("Transpose", graph.partner(shape), perm=order)
     else:
-        other = graph.partner([*(graph.pick([1, n]) for n in shape[graph.between(0, 1) : -2]), shape[-1], graph.pick(LENGTHS)])
+        other = graph.partner(
+            [*(graph.pick([1, n]) for n in shape[graph.between(0, 1) : -2]), shape[-1], graph.pick(LENGTHS)]
+        )
     return graph.add("Mul", graph.add("MatMul", x, other), graph.number(2.0 ** -round(math.log2(shape[-1]) / 2 + 1)))
 
 
@@ -276,12 +290,28 @@ def grow_exact_unary(graph, x):
 
 
 def grow_smooth_unary(graph, x):
-    kinds = ["Sigmoid", "Tanh", "HardSwish", "HardSigmoid", "Elu", "Selu", "Softplus", "Mish", "Gelu", "Erf", "Softsign"]
+    kinds = [
+        "Sigmoid",
+        "Tanh",
+        "HardSwish",
+        "HardSigmoid",
+        "Elu",
+        "Selu",
+        "Softplus",
+        "Mish",
+        "Gelu",
+        "Erf",
+        "Softsign",
+    ]
     return graph.add(graph.pick([*kinds, "Sin", "Cos", "Atan", "Asinh", "Celu"]), x)
 
 
 def grow_gate(graph, x):
-    return graph.add("Mul", x, graph.add(graph.pick(["Sigmoid", "HardSigmoid", "Tanh"]), graph.pick([x, graph.partner(graph.shape(x))])))
+    return graph.add(
+        "Mul",
+        x,
+        graph.add(graph.pick(["Sigmoid", "HardSigmoid", "Tanh"]), graph.pick([x, graph.partner(graph.shape(x))])),
+    )
 
 
 def grow_scales(graph, x):
@@ -306,7 +336,9 @@ def grow_normalization(graph, x):
     if kind.startswith("Group"):  # as PyTorch spells it
         groups = graph.pick([n for n in (1, 2, 3, 4) if shape[1] % n == 0])
         grouped = graph.add("Reshape", x, graph.ints([0, groups, -1]))
-        y = graph.add("InstanceNormalization", grouped, graph.number(np.ones(groups)), graph.number(np.zeros(groups)), epsilon=0.1)
+        y = graph.add(
+            "InstanceNormalization", grouped, graph.number(np.ones(groups)), graph.number(np.zeros(groups)), epsilon=0.1
+        )
         y = graph.add("Reshape", y, graph.ints(shape))
     return y
 
@@ -325,7 +357,9 @@ def grow_mean(graph, x):
 
 def grow_sum(graph, x):
     if graph.chance(0.3):
-        y = graph.add("CumSum", x, graph.ints(graph.axis(x)), exclusive=graph.between(0, 1), reverse=graph.between(0, 1))
+        y = graph.add(
+            "CumSum", x, graph.ints(graph.axis(x)), exclusive=graph.between(0, 1), reverse=graph.between(0, 1)
+        )
     else:
         y = grow_extreme(graph, x, ["ReduceSum", "ReduceL1", "ReduceL2", "ReduceLogSumExp"])
     return graph.add("Mul", y, graph.number(math.sqrt(math.prod(graph.shape(y)) / math.prod(graph.shape(x)) / 4)))
@@ -380,7 +414,9 @@ def grow_split(graph, x):
     require(length > 1)
     first = graph.between(1, length - 1)
     parts = graph.add("Split", x, graph.ints([first, length - first]), axis=axis, outputs=2)
-    return graph.add("Concat", graph.add("Relu", parts[1]), parts[0], axis=axis) if graph.chance() else graph.pick(parts)
+    return (
+        graph.add("Concat", graph.add("Relu", parts[1]), parts[0], axis=axis) if graph.chance() else graph.pick(parts)
+    )
 
 
 def grow_concat(graph, x):
@@ -415,7 +451,9 @@ def grow_gather(graph, x):
     axis = graph.axis(x)
     shape = graph.shape(x)
     if graph.chance(0.3):
-        return graph.add("GatherElements", x, graph.ints(graph.between(-shape[axis], shape[axis] - 1, shape)), axis=axis)
+        return graph.add(
+            "GatherElements", x, graph.ints(graph.between(-shape[axis], shape[axis] - 1, shape)), axis=axis
+        )
     require(len(shape) < 6)
     indices = graph.between(-shape[axis], shape[axis] - 1, graph.pick([None, 1, 2, 5, (2, 3)]))
     return graph.add("Gather", x, graph.ints(indices), axis=axis)
@@ -455,7 +493,15 @@ def grow_interpolation(graph, x):
     require(len(shape) == 4 and min(shape[2:]) > 1)
     sizes = graph.ints([*shape[:2], *(graph.pick([2 * n, graph.between(2, 20)]) for n in shape[2:])])
     transform = graph.pick(["asymmetric", "half_pixel", "align_corners", "pytorch_half_pixel"])
-    return graph.add("Resize", x, "", "", sizes, mode=graph.pick(["linear", "linear", "cubic"]), coordinate_transformation_mode=transform)
+    return graph.add(
+        "Resize",
+        x,
+        "",
+        "",
+        sizes,
+        mode=graph.pick(["linear", "linear", "cubic"]),
+        coordinate_transformation_mode=transform,
+    )
 
 
 def grow_grid_sample(graph, x):
@@ -463,7 +509,14 @@ def grow_grid_sample(graph, x):
     require(len(shape) == 4 and min(shape[2:]) > 1)
     grid = graph.input([shape[0], *graph.between(1, 6, 2), 2])
     outside = graph.pick(["zeros", "border", "reflection"])
-    return graph.add("GridSample", x, grid, mode=graph.pick(["linear", "nearest"]), padding_mode=outside, align_corners=graph.between(0, 1))
+    return graph.add(
+        "GridSample",
+        x,
+        grid,
+        mode=graph.pick(["linear", "nearest"]),
+        padding_mode=outside,
+        align_corners=graph.between(0, 1),
+    )
 
 
 # On numbers with few bits, these round nothing.
@@ -474,8 +527,26 @@ EXACT = [
     *[grow_transposed_convolution, grow_max_pool, grow_matrix_product, grow_extreme, grow_shuffle, grow_view],
     *[grow_slice, grow_split, grow_pad, grow_repeat, grow_gather, grow_blocks, grow_nearest],
 ]
-INEXACT = [grow_average_pool, grow_global_pool, grow_smooth_unary, grow_gate, grow_softmax, grow_mean, grow_interpolation]
-FLOAT_ONLY = [grow_quotient, grow_scales, grow_scales, grow_normalization, grow_normalization, grow_sum, grow_top, grow_where, grow_grid_sample]
+INEXACT = [
+    grow_average_pool,
+    grow_global_pool,
+    grow_smooth_unary,
+    grow_gate,
+    grow_softmax,
+    grow_mean,
+    grow_interpolation,
+]
+FLOAT_ONLY = [
+    grow_quotient,
+    grow_scales,
+    grow_scales,
+    grow_normalization,
+    grow_normalization,
+    grow_sum,
+    grow_top,
+    grow_where,
+    grow_grid_sample,
+]
 
 
 def float_graph(seed):

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import onnx
 import pytest
+from formats.onnx.building import noise, parse
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
 import tercel
-from formats.onnx.building import noise, parse
 from tercel.compat import onnx_backend
 
 PAGE = (Path(__file__).parents[3] / "docs" / "operators.md").read_text(encoding="utf-8")

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from formats.onnx.building import check, load, noise, operators_of, parse
 
 import tercel
-from formats.onnx.building import check, load, noise, operators_of, parse
 
 # How PyTorch exports x.squeeze(2) when it does not know the length.
 SQUEEZE = parse(
@@ -75,7 +75,10 @@ def test_a_loop_whose_state_grows():
 
 def test_a_loop_with_no_end_is_stopped():
     model = parse("""g (float[1] x) => (y) {
-        y = Loop("", "", x) <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] z) { d = Identity(c) z = Neg(a) }>
+        y = Loop("", "", x) <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] z) {
+            d = Identity(c)
+            z = Neg(a)
+        }>
     }""")
     with pytest.raises(tercel.TimeoutError):
         load(model).run(noise(1), timeout=0.01)

@@ -3,10 +3,10 @@
 import numpy as np
 import onnx
 import pytest
+from formats.onnx.building import check, load, noise, parse
 from onnx import TensorProto, helper
 
 import tercel
-from formats.onnx.building import check, load, noise, parse
 
 WEIGHTS = noise(4, 64)
 
@@ -44,7 +44,9 @@ def test_external_weights_behind_links_as_in_a_download_cache(tmp_path):
     assert_has_its_weights(tercel.load(tmp_path / "snapshot" / "model.onnx"))
 
 
-@pytest.mark.parametrize("location", ["../model2/weights.bin", "a/../../model2/weights.bin", "{other}", "link", "linked/weights.bin", ""])
+@pytest.mark.parametrize(
+    "location", ["../model2/weights.bin", "a/../../model2/weights.bin", "{other}", "link", "linked/weights.bin", ""]
+)
 def test_external_weights_outside_the_folder_are_refused(tmp_path, location):
     other = save_with_external_weights(tmp_path / "model2").with_name("weights.bin")
     path = save_with_external_weights(tmp_path / "model", location=location.format(other=other))
@@ -85,8 +87,14 @@ def test_functions_pass_on_attributes_and_optional_inputs():
             top = Constant<value_float = 0.25>()
             z = local.Leak<alpha = 2.0>(y, top)
         }}
-        {FUNCTION} Leak <alpha: float = 0.5> (x, top) => (y) {{ a = LeakyRelu<alpha: float = @alpha>(x)  y = Clip(a, , top) }}
-        {FUNCTION} Twice <slope> (x) => (y) {{ a = local.Leak<alpha: float = @slope>(x)  y = local.Leak<alpha: float = @slope>(a) }}
+        {FUNCTION} Leak <alpha: float = 0.5> (x, top) => (y) {{
+            a = LeakyRelu<alpha: float = @alpha>(x)
+            y = Clip(a, , top)
+        }}
+        {FUNCTION} Twice <slope> (x) => (y) {{
+            a = local.Leak<alpha: float = @slope>(x)
+            y = local.Leak<alpha: float = @slope>(a)
+        }}
     """)
     x = noise(2, 5)
     y, z = load(model).run(x).values()
@@ -105,7 +113,10 @@ def test_a_function_that_calls_itself_is_refused():
 
 def test_functions_that_double_at_each_level_are_refused():
     levels = [f"{FUNCTION} F{n} (x) => (y) {{ a = local.F{n - 1}(x) y = local.F{n - 1}(a) }}" for n in range(1, 50)]
-    model = parse(f"g (float[1] x) => (float[1] y) {{ y = local.F49(x) }} {FUNCTION} F0 (x) => (y) {{ y = Neg(x) }}" + " ".join(levels))
+    model = parse(
+        f"g (float[1] x) => (float[1] y) {{ y = local.F49(x) }} {FUNCTION} F0 (x) => (y) {{ y = Neg(x) }}"
+        + " ".join(levels)
+    )
     with pytest.raises(tercel.LimitError, match="1000000 nodes"):
         load(model)
 
@@ -124,7 +135,9 @@ def nested_ifs(depth):
 
     body = graph("b () => (float[1] y) { y = Neg(x) }")
     for level in range(depth):
-        node = helper.make_node("If", ["c"], ["y"], else_branch=onnx.parser.parse_graph("b () => (float[1] e) { e = Abs(x) }"))
+        node = helper.make_node(
+            "If", ["c"], ["y"], else_branch=onnx.parser.parse_graph("b () => (float[1] e) { e = Abs(x) }")
+        )
         branch = field(5, field(1, b"then_branch") + field(6, body))
         inputs = "float[1] x, bool c" if level == depth - 1 else ""
         body = field(1, node.SerializeToString() + branch) + graph(f"b ({inputs}) => (float[1] y) {{ }}")
@@ -203,6 +216,9 @@ def test_float16_files_run_in_float32():
     model = parse("g (float16[2] x) => (float16[2] y) { a = Mul(x, k) y = Div(a, k) }", k=np.float16(1000))
     assert load(model).run(np.float16([1000, -3]))[0].tolist() == [1000, -3]
     check(
-        parse("g (float16[2,8] x) => (float16[2,8] y) { y = LayerNormalization<epsilon = 1e-12>(x, k) }", k=np.ones(8, np.float16)),
+        parse(
+            "g (float16[2,8] x) => (float16[2,8] y) { y = LayerNormalization<epsilon = 1e-12>(x, k) }",
+            k=np.ones(8, np.float16),
+        ),
         {"x": noise(2, 8).astype(np.float16)},
     )

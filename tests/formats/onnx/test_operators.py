@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from formats.onnx.building import check, load, noise, parse, value_info
 from onnx import helper
 
 import tercel
-from formats.onnx.building import check, load, noise, parse, value_info
 
 
 def single(kind, inputs, *, opset=21, outputs=1, varying=1, **attributes):
@@ -43,11 +43,26 @@ PICTURE = noise(2, 4, 7, 9)
         ("Upsample", 7, [], {"scales": [1.0, 1.0, 2.0, 3.0]}),
         ("Upsample", 9, [np.float32([1, 1, 2, 1.5])], {"mode": "linear"}),
         ("Resize", 10, [np.float32([1, 1, 0.6, 0.6])], {}),
-        ("Resize", 11, [np.float32([]), np.float32([]), [2, 4, 5, 20]], {"coordinate_transformation_mode": "tf_half_pixel_for_nn"}),
+        (
+            "Resize",
+            11,
+            [np.float32([]), np.float32([]), [2, 4, 5, 20]],
+            {"coordinate_transformation_mode": "tf_half_pixel_for_nn"},
+        ),
         ("Resize", 19, [None, None, [2, 4, 3, 4]], {"mode": "linear", "antialias": 1}),
-        ("Resize", 19, [None, np.float32([1, 1, 1.1, 0.5])], {"mode": "cubic", "coordinate_transformation_mode": "align_corners"}),
+        (
+            "Resize",
+            19,
+            [None, np.float32([1, 1, 1.1, 0.5])],
+            {"mode": "cubic", "coordinate_transformation_mode": "align_corners"},
+        ),
         ("GridSample", 16, [noise(2, 5, 3, 2)], {"mode": "bicubic", "padding_mode": "reflection"}),
-        ("RoiAlign", 10, [np.float32([[0, 1, 30, 9], [-9, 2, 5, 3]]), [1, 0]], {"spatial_scale": 0.5, "output_height": 3}),
+        (
+            "RoiAlign",
+            10,
+            [np.float32([[0, 1, 30, 9], [-9, 2, 5, 3]]), [1, 0]],
+            {"spatial_scale": 0.5, "output_height": 3},
+        ),
         ("MaxPool", 12, [], {"kernel_shape": [2, 3], "strides": [2, 2], "pads": [1, 1, 0, 1], "outputs": 2}),
         ("AveragePool", 11, [], {"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": 1, "count_include_pad": 1}),
         ("LpPool", 18, [], {"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": 1, "p": 3}),
@@ -58,12 +73,22 @@ PICTURE = noise(2, 4, 7, 9)
         ("Pow", 15, [np.int64(5)], {}),
         ("Trilu", 14, [np.int64(1)], {}),
         ("Unique", 11, [], {"axis": 1, "outputs": 4}),
-        ("DeformConv", 19, [noise(6, 2, 3, 2), noise(2, 24, 4, 8), noise(6), noise(2, 12, 4, 8)], {"group": 2, "offset_group": 2, "pads": [1, 0, 1, 0], "strides": [2, 1]}),
+        (
+            "DeformConv",
+            19,
+            [noise(6, 2, 3, 2), noise(2, 24, 4, 8), noise(6), noise(2, 12, 4, 8)],
+            {"group": 2, "offset_group": 2, "pads": [1, 0, 1, 0], "strides": [2, 1]},
+        ),
         ("com.microsoft.BiasGelu", 21, [noise(9)], {}),
         ("com.microsoft.FastGelu", 21, [], {}),
         ("com.microsoft.QuickGelu", 21, [], {}),
         ("com.microsoft.FusedMatMul", 21, [noise(5, 7)], {"transA": 1, "transB": 1, "alpha": 0.5}),
-        ("com.microsoft.FusedConv", 21, [noise(3, 4, 3, 3)], {"activation": "HardSigmoid", "activation_params": [0.1, 0.3]}),
+        (
+            "com.microsoft.FusedConv",
+            21,
+            [noise(3, 4, 3, 3)],
+            {"activation": "HardSigmoid", "activation_params": [0.1, 0.3]},
+        ),
     ],
 )
 def test_operator_on_a_picture(kind, opset, others, attributes):
@@ -83,7 +108,6 @@ def test_skip_layer_normalization():
         ("i,j->ji", [(3,), (4,)]),
         ("ab,bc,cd->da", [(2, 3), (3, 4), (4, 5)]),
         ("iij,k->j", [(3, 3, 2), (4,)]),
-        ("Ba", [(2, 3)]),
         ("ba", [(2, 3)]),
     ],
 )

@@ -3,9 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-from onnxruntime import quantization
-
 from formats.onnx.building import DEVICES, check, load, noise, parse, peer_outputs
+from onnxruntime import quantization
 
 NETWORK = parse(
     """g (float[1,3,12,12] x) => (float[1,10] y) {
@@ -23,8 +22,11 @@ NETWORK = parse(
         m = MatMul(l, w3)
         y = Gemm<transB = 1>(m, w4, b4)
     }""",
-    w1=noise(8, 3, 3, 3) / 5, b1=noise(8), w2=noise(8, 1, 3, 3) / 3, w3=noise(16, 12) / 4, w4=noise(10, 12) / 3, b4=noise(10),
+    w1=noise(8, 3, 3, 3) / 5, b1=noise(8), w2=noise(8, 1, 3, 3) / 3,
+    w3=noise(16, 12) / 4, w4=noise(10, 12) / 3, b4=noise(10),
 )  # fmt: skip
+# On x86 without VNNI, ONNX Runtime's own operators saturate their sums unless the weights have 7 bits.
+UNSATURATED = {"reduce_range": True}
 INPUTS = [{"x": noise(1, 3, 12, 12, seed=seed)} for seed in range(8)]
 
 
@@ -58,8 +60,8 @@ def runs_on_integers(model):
 @pytest.mark.parametrize("form", [quantization.QuantFormat.QDQ, quantization.QuantFormat.QOperator])
 def test_static_quantization(tmp_path, form, per_channel):
     path = tmp_path / "small.onnx"
-    activations = quantization.QuantType.QUInt8
-    quantization.quantize_static(copy_of(NETWORK), path, Calibration(), form, per_channel=per_channel, activation_type=activations)
+    options = {"per_channel": per_channel, "activation_type": quantization.QuantType.QUInt8, **UNSATURATED}
+    quantization.quantize_static(copy_of(NETWORK), path, Calibration(), form, **options)
     assert_within_steps(onnx.load(path), INPUTS, 2)
     assert runs_on_integers(onnx.load(path))
 
@@ -75,9 +77,13 @@ def test_dynamic_quantization(tmp_path):
 
 @pytest.mark.parametrize("per_channel", [False, True])
 def test_dynamically_quantized_lstm(tmp_path, per_channel):
-    text = 'g (float[5,1,8] x) => (float[5,2,1,6] y) { y = LSTM<hidden_size = 6, direction = "bidirectional">(x, w, r) }'
+    text = (
+        'g (float[5,1,8] x) => (float[5,2,1,6] y) { y = LSTM<hidden_size = 6, direction = "bidirectional">(x, w, r) }'
+    )
     path = tmp_path / "small.onnx"
-    quantization.quantize_dynamic(parse(text, w=noise(2, 24, 8) / 3, r=noise(2, 24, 6) / 3), path, per_channel=per_channel)
+    quantization.quantize_dynamic(
+        parse(text, w=noise(2, 24, 8) / 3, r=noise(2, 24, 6) / 3), path, per_channel=per_channel, **UNSATURATED
+    )
     assert onnx.load(path).graph.node[0].op_type == "DynamicQuantizeLSTM"
     assert_within_steps(onnx.load(path), [{"x": noise(5, 1, 8)}], 2)
 
@@ -100,18 +106,30 @@ def test_integer_matmul_is_exact_past_what_a_float_holds(depth, constant_weights
     x, w, zeros = integers(np.uint8, 3, depth) | 0xC1, integers(np.int8, depth, 4) | 0x41, np.int8([0, -128, 3, 127])
     w[:, 0] = 127
     declared, weights = ("", {"w": w}) if constant_weights else (f", int8[{depth},4] w", {})
-    model = parse(f"g (uint8[3,{depth}] x, uint8 z{declared}) => (y) {{ y = MatMulInteger(x, w, z, zeros) }}", zeros=zeros, **weights)
+    model = parse(
+        f"g (uint8[3,{depth}] x, uint8 z{declared}) => (y) {{ y = MatMulInteger(x, w, z, zeros) }}",
+        zeros=zeros,
+        **weights,
+    )
     for zero in (0, 201):
-        actual = load(model, device=device).run({"x": x, "z": np.array(zero, np.uint8)} | ({} if weights else {"w": w}))[0]
+        actual = load(model, device=device).run(
+            {"x": x, "z": np.array(zero, np.uint8)} | ({} if weights else {"w": w})
+        )[0]
         np.testing.assert_array_equal(actual, (x.astype(np.int32) - zero) @ (w.astype(np.int32) - zeros), strict=True)
 
 
 @pytest.mark.parametrize(
     ("channels", "groups", "settings"),
-    [(6, 1, "strides = [2, 1]"), (6, 3, "pads = [1, 2, 0, 1]"), (6, 6, 'auto_pad = "SAME_UPPER"'), (500, 1, "pads = [1, 1, 1, 1]")],
+    [
+        (6, 1, "strides = [2, 1]"),
+        (6, 3, "pads = [1, 2, 0, 1]"),
+        (6, 6, 'auto_pad = "SAME_UPPER"'),
+        (500, 1, "pads = [1, 1, 1, 1]"),
+    ],
 )
 def test_integer_convolution_pads_with_the_zero_point(channels, groups, settings):
-    text = f"g (uint8[N,{channels},H,W] x, uint8 z) => (y) {{ y = ConvInteger<group = {groups}, {settings}>(x, w, z, zero) }}"
+    node = f"y = ConvInteger<group = {groups}, {settings}>(x, w, z, zero)"
+    text = f"g (uint8[N,{channels},H,W] x, uint8 z) => (y) {{ {node} }}"
     model = parse(text, w=integers(np.uint8, 6, channels // groups, 3, 3), zero=np.uint8(9))
     check(model, *({"x": integers(np.uint8, 2, channels, 5, 4), "z": np.array(zero, np.uint8)} for zero in (0, 77)))
 

@@ -4,7 +4,6 @@ import os
 
 import numpy as np
 import pytest
-
 from formats.onnx.building import check, load, peer_outputs
 from formats.onnx.random_graphs import float_graph, quantized_graph
 

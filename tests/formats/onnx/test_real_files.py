@@ -18,11 +18,14 @@ FILES = {
     "yolox_nano": "000000252219.jpg",
     "yunet_n_dynamic": "face.jpg",
 }
+TAKE_0_TO_255 = {"yolox_nano", "yunet_n_dynamic"}
 
 
 def assert_agrees(path, picture, shapes=None):
     model = describe(path)
     inputs = make_inputs(model, picture, shapes)
+    if path.stem in TAKE_0_TO_255:
+        inputs = {name: (array + 1) * 127.5 for name, array in inputs.items()}
     peers = [name for name, peer in runtimes.PEERS.items() if name.startswith("onnxruntime") and peer.takes(model)]
     _, sound = oracle.vet(model, {name: runtimes.run(name, model, inputs) for name in peers})
     verdict = judge(model, dict(tercel.load(path).run(inputs)), sound)
@@ -38,7 +41,9 @@ def test_published_file(data, name):
     assert_agrees(data / "models" / f"{name}.onnx", data / "images" / FILES[name])
 
 
-@pytest.mark.parametrize(("name", "shape"), [("en_PP-OCRv3_det_infer", (2, 3, 96, 224)), ("yunet_n_dynamic", (2, 3, 160, 96))])
+@pytest.mark.parametrize(
+    ("name", "shape"), [("en_PP-OCRv3_det_infer", (2, 3, 96, 224)), ("yunet_n_dynamic", (2, 3, 160, 96))]
+)
 def test_published_file_at_another_size(data, name, shape):
     path = data / "models" / f"{name}.onnx"
     assert_agrees(path, data / "images" / FILES[name], {describe(path).inputs[0].name: shape})
