@@ -29,7 +29,18 @@ void check_block(const Shape& shape, const Ints& block) {
       std::ranges::max(block) > kMaxBlock) {
     invalid_model("the block [{}] does not fit the shape {}", fmt::join(block, ", "), describe(shape));
   }
-  if (!is_static(std::span(shape).subspan(1))) unsupported("only the first axis of {} may be free", describe(shape));
+}
+
+// Swaps the first two axes of x seen as [first, second, all that follows `axis`], and then gives it its own shape with
+// `axis` scaled by `size` (`scaling` is Mul or Div) and the batch to match.
+ValueId swap_with_batch(ir::Graph& graph, ValueId x, int axis, const Ints& first_two, std::string_view scaling, int64_t size) {
+  const auto lengths = [&](int start, int end) { return graph.add("Shape", {x}, {{"start", start}, {"end", end}}); };
+  const auto joined = [&](ValueIds lists) { return graph.add("Concat", std::move(lists), {{"axis", 0}}); };
+  const ValueId after = lengths(axis + 1, kMaxRank);
+  const ValueId split = joined({graph.add_ints(first_two), graph.add("ReduceProd", {after})});
+  const ValueId scaled = graph.add(scaling, {lengths(axis, axis + 1), graph.add_ints({size})});
+  return graph.add_alike("Reshape", {graph.add_transpose(graph.add_alike("Reshape", {x, split}), {1, 0, 2}),
+                                     joined({graph.add_ints({-1}), lengths(1, axis), scaled, after})});
 }
 
 }  // namespace
@@ -44,6 +55,23 @@ ValueIds add_with_outputs(ir::Graph& graph, std::string_view type, ValueIds inpu
   ir::Node node{.op = &ir::operator_named(type), .inputs = std::move(inputs), .attributes = std::move(attributes)};
   for (int64_t i = 0; i < count; ++i) node.outputs.push_back(graph.add_value({}));
   return graph.add_node(std::move(node)).outputs;
+}
+
+std::shared_ptr<const ir::Graph> import_branch(const ir::Graph& outer, const ValueIds& arguments,
+                                               const std::function<ValueIds(ir::Graph&, const ValueIds&)>& import) {
+  ir::Graph branch;
+  ValueIds inputs;
+  for (const ValueId id : arguments) {
+    if (id == ir::kAbsent) invalid_model("an input is missing");
+    inputs.push_back(branch.add_value(outer[id]));
+    branch.inputs.push_back({outer[id].name, inputs.back()});
+  }
+  for (const ValueId id : import(branch, inputs)) branch.outputs.push_back({branch[id].name, id});
+  remove_unused(branch);
+  for (const ir::Node& node : branch.nodes) {
+    if (node.op == nullptr) unsupported("in a branch, {}: {}", describe(node), node.opaque_reason);
+  }
+  return std::make_shared<const ir::Graph>(std::move(branch));
 }
 
 ValueId add_strided_slice(ir::Graph& graph, ValueId x, ValueId begins, ValueId ends, const Ints& strides,
@@ -151,15 +179,10 @@ ValueId add_one_hot(ir::Graph& graph, ValueId indices, ValueId depth, ValueId on
 ValueId add_space_to_batch(ir::Graph& graph, ValueId x, const Ints& block) {
   check_block(graph[x].shape, block);
   for (int axis = rank_of(block); axis > 0; --axis) {
-    Shape shape = graph[x].shape;
+    const Shape& shape = graph[x].shape;
     const int64_t size = block[axis - 1];
-    if (shape[axis] % size != 0) invalid_model("axis {} of {} is no multiple of {}", axis, describe(shape), size);
-    if (size == 1) continue;
-    const int64_t inner = element_count(shape, axis + 1, rank_of(shape));
-    x = graph.add_transpose(graph.add_reshape(x, {-1, size, inner}), {1, 0, 2});
-    shape[0] = -1;
-    shape[axis] /= size;
-    x = graph.add_alike("Reshape", {x, graph.add_ints(shape)});
+    if (shape[axis] % size > 0) invalid_model("axis {} of {} is no multiple of {}", axis, describe(shape), size);
+    if (size > 1) x = swap_with_batch(graph, x, axis, {-1, size}, "Div", size);
   }
   return x;
 }
@@ -167,14 +190,8 @@ ValueId add_space_to_batch(ir::Graph& graph, ValueId x, const Ints& block) {
 ValueId add_batch_to_space(ir::Graph& graph, ValueId x, const Ints& block) {
   check_block(graph[x].shape, block);
   for (int axis = 1; axis <= rank_of(block); ++axis) {
-    Shape shape = graph[x].shape;
     const int64_t size = block[axis - 1];
-    if (size == 1) continue;
-    const int64_t inner = element_count(shape, axis + 1, rank_of(shape));
-    x = graph.add_transpose(graph.add_reshape(x, {size, -1, inner}), {1, 0, 2});
-    shape[0] = -1;
-    shape[axis] *= size;
-    x = graph.add_alike("Reshape", {x, graph.add_ints(shape)});
+    if (size > 1) x = swap_with_batch(graph, x, axis, {size, -1}, "Mul", size);
   }
   return x;
 }

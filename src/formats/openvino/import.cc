@@ -104,8 +104,9 @@ ir::Graph import_model(std::string_view xml, const std::filesystem::path& path) 
                 "it was made from, or convert that again with ovc",
                 version);
   }
-  Import import{.weights = Weights(path)};
-  ir::Graph& graph = import.graph;
+  File file{Weights(path)};
+  ir::Graph graph;
+  Import import{file, graph};
   std::set<std::string> taken;
   std::map<int64_t, ValueId> parameters;
   for (const pugi::xml_node layer : layers_of_type(net, "Parameter")) {
@@ -120,7 +121,7 @@ ir::Graph import_model(std::string_view xml, const std::filesystem::path& path) 
   if (graph.outputs.empty()) invalid_model("this OpenVINO IR model has no outputs");
   read_metadata(net, graph);
   remove_unused(graph);
-  return std::move(graph);
+  return graph;
 }
 
 std::vector<std::string> operator_names() {

@@ -85,6 +85,7 @@ Converter direct(std::string_view type);
 
 // Each is defined in the file of its name.
 void add_arithmetic_converters(Converters& converters);
+void add_control_converters(Converters& converters);
 void add_detection_converters(Converters& converters);
 void add_indexing_converters(Converters& converters);
 void add_normalization_converters(Converters& converters);

@@ -28,7 +28,7 @@ class NetworkImporter {
   NetworkImporter(Import& import, pugi::xml_node network, const std::map<int64_t, ValueId>& parameters)
       : import_(import), parameters_(parameters) {
     for (const pugi::xml_node layer : network.child("layers").children("layer")) {
-      if (++import.layers_read > ir::kMaxNodes) {
+      if (++import.file.layers_read > ir::kMaxNodes) {
         fail(ErrorKind::kLimit, "the model has more than {} nodes, the limit", ir::kMaxNodes);
       }
       if (!layers_.emplace(id_of(layer), Entry{layer}).second) invalid_model("two layers have the id {}", id_of(layer));
@@ -95,7 +95,7 @@ class NetworkImporter {
 
   Conversion conversion_of(const Layer& layer) const {
     if (type_of(layer.xml) == "Const") {
-      return [&] { return ValueIds{layer.graph.add_constant(import_.weights.read(layer))}; };
+      return [&] { return ValueIds{layer.graph.add_constant(import_.file.weights.read(layer))}; };
     }
     const auto found = all_converters().find(type_of(layer.xml));
     if (found == all_converters().end() || layer.opset == 0) return {};
@@ -208,7 +208,7 @@ std::map<int64_t, Source> add_network(Import& import, pugi::xml_node network,
                                       const std::map<int64_t, ValueId>& parameters) {
   int depth = 0;
   for (pugi::xml_node outer = network; !outer.empty(); outer = outer.parent()) depth += outer.child("layers") ? 1 : 0;
-  if (depth > kMaxNesting) fail(ErrorKind::kLimit, "its loops are nested more than {} deep, the limit", kMaxNesting);
+  if (depth > kMaxNesting) fail(ErrorKind::kLimit, "its subgraphs are nested more than {} deep, the limit", kMaxNesting);
   NetworkImporter importer(import, network, parameters);
   std::map<int64_t, Source> results;
   for (const pugi::xml_node result : layers_of_type(network, "Result")) results[id_of(result)] = importer.add_up_to(result);

@@ -35,12 +35,17 @@ struct Counted {  // 8-bit integers converted to float, perhaps less a constant
 };
 
 // What lasts for the whole file.
-struct Import {
-  ir::Graph graph;
+struct File {
   Weights weights;
+  std::size_t layers_read = 0;
+};
+
+// What lasts for one graph: the model's, or a branch of an If.
+struct Import {
+  File& file;
+  ir::Graph& graph;
   std::map<ValueId, Rounded> rounded;
   std::map<ValueId, Counted> counted;
-  std::size_t layers_read = 0;
 };
 
 // An output port of a layer.

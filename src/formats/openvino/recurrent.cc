@@ -1,6 +1,6 @@
-// OpenVINO's recurrent layers and loops.
+// OpenVINO's recurrent layers.
 #include "base/tensor.h"
-#include "formats/openvino/network.h"
+#include "formats/openvino/layer.h"
 #include "graph/inference.h"
 
 namespace tercel::openvino {
@@ -73,88 +73,13 @@ Converter cell(bool lstm) {
   };
 }
 
-// An entry of a TensorIterator's port map.
-struct Connection {
-  int64_t port;   // of the layer
-  int64_t inner;  // the id of a Parameter or Result of its body
-  std::optional<int64_t> axis;  // along which each step has its own slice
-  bool backwards;
-};
-
-std::vector<Connection> connections(const Layer& layer, const char* side) {
-  std::vector<Connection> list;
-  for (const pugi::xml_node element : layer.xml.child("port_map").children(side)) {
-    const Settings entry(element);
-    const int64_t stride = entry.integer("stride", 1);
-    list.push_back({entry.integer("external_port_id"), entry.integer("internal_layer_id"), {}, stride < 0});
-    if (!entry.has("axis")) continue;
-    list.back().axis = entry.integer("axis");
-    if ((stride != 1 && stride != -1) || entry.integer("part_size", 1) != 1 ||
-        entry.integer(stride < 0 ? "end" : "start", 0) != 0 || entry.integer(stride < 0 ? "start" : "end", -1) != -1) {
-      unsupported("it must step along whole axes, one element at a time");
-    }
-  }
-  return list;
-}
-
-// The position among the layer's inputs or outputs of the port with `id`.
-std::size_t port_position(const Layer& layer, const char* side, int64_t id) {
-  std::size_t position = 0;
-  for (const pugi::xml_node port : layer.xml.child(side).children("port")) {
-    if (id_of(port) == id) return position;
-    ++position;
-  }
-  invalid_model("its port map names the port {}, which it does not have", id);
-}
-
-// Unrolled: the body is added once for each step.
-ValueIds convert_tensor_iterator(const Layer& layer) {
-  ir::Graph& graph = layer.graph;
-  const std::vector<Connection> inputs = connections(layer, "input");
-  const std::vector<Connection> outputs = connections(layer, "output");
-  const auto outer = [&](const Connection& input) { return layer.input(port_position(layer, "input", input.port)); };
-  std::map<int64_t, ValueId> parameters;
-  int64_t steps = kFreeAxis;
-  for (const Connection& input : inputs) {
-    const ir::Value& value = graph[parameters[input.inner] = outer(input)];
-    if (input.axis) steps = value.shape[normalize_axis(*input.axis, value.rank())];
-  }
-  if (steps < 1) unsupported("it must have a fixed number of steps");
-  std::vector<ValueIds> produced(outputs.size());
-  for (int64_t step = 0; step < steps; ++step) {
-    for (const Connection& input : inputs) {
-      const int64_t index = input.backwards ? steps - 1 - step : step;
-      if (input.axis) parameters[input.inner] = add_slice(graph, outer(input), *input.axis, index, index + 1);
-    }
-    const std::map<int64_t, Source> results = add_network(layer.import, layer.xml.child("body"), parameters);
-    const auto result = [&](int64_t id) {
-      if (!results.contains(id)) invalid_model("its body has no Result with the id {}", id);
-      return results.at(id).value;
-    };
-    for (const pugi::xml_node edge : layer.xml.child("back_edges").children("edge")) {
-      parameters[Settings(edge).integer("to-layer")] = result(Settings(edge).integer("from-layer"));
-    }
-    for (std::size_t i = 0; i < outputs.size(); ++i) produced[i].push_back(result(outputs[i].inner));
-  }
-  ValueIds values(std::ranges::distance(layer.xml.child("output").children("port")), kAbsent);
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const Connection& output = outputs[i];
-    if (output.axis && output.backwards) std::ranges::reverse(produced[i]);
-    values[port_position(layer, "output", output.port)] =
-        output.axis ? graph.add("Concat", produced[i], {{"axis", *output.axis}}) : graph.add("Identity", {produced[i].back()});
-  }
-  if (std::ranges::count(values, kAbsent) > 0) invalid_model("its port map leaves an output out");
-  return values;
-}
-
 }  // namespace
 
 void add_recurrent_converters(Converters& converters) {
   converters.insert({{"GRUCell", cell(false)},
                      {"GRUSequence", [](const Layer& layer) { return add_sequence(layer, false, layer.inputs); }},
                      {"LSTMCell", cell(true)},
-                     {"LSTMSequence", [](const Layer& layer) { return add_sequence(layer, true, layer.inputs); }},
-                     {"TensorIterator", convert_tensor_iterator}});
+                     {"LSTMSequence", [](const Layer& layer) { return add_sequence(layer, true, layer.inputs); }}});
 }
 
 }  // namespace tercel::openvino

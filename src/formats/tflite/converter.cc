@@ -91,7 +91,7 @@ ValueIds NodeContext::finish_all(std::string_view type, ValueIds operands, ir::A
 
 std::string operator_name(const schema::OperatorCode& code) {
   const int number = std::max<int>(code.small_builtin_code(), code.builtin_code());
-  if (number == kComposite) return std::string(kCompositeName);
+  if (number == kComposite) return "STABLEHLO_COMPOSITE";
   std::string_view names = kBuiltinNames;
   for (int i = 0; i < number && !names.empty(); ++i) names.remove_prefix(names.find(' ') + 1);
   if (number < 0 || names.empty()) {
@@ -105,7 +105,7 @@ const Converters& all_converters() {
     auto* converters = new Converters;
     for (const auto add : {add_layer_converters, add_arithmetic_converters, add_shaping_converters,
                            add_indexing_converters, add_detection_converters, add_mediapipe_converters,
-                           add_recurrent_converters}) {
+                           add_recurrent_converters, add_control_converters}) {
       add(*converters);
     }
     return converters;

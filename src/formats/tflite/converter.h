@@ -20,7 +20,7 @@ using ir::ValueIds;
 struct Batched {
   Ints block;
   bool convolved = false;
-  std::function<ValueId(const Ints& crops)> unbatch;  // before and after each axis of the block
+  std::function<ValueId(ValueId crops)> unbatch;
 };
 
 struct NodeContext {
@@ -29,6 +29,8 @@ struct NodeContext {
   const schema::Operator& op;
   ValueIds inputs;
   std::vector<ir::Value> declared_outputs;
+  // Adds the operators of one of the file's subgraphs to a graph, given its inputs, and returns its outputs.
+  std::function<ValueIds(ir::Graph&, std::size_t index, const ValueIds&)> add_subgraph;
 
   ValueId input(std::size_t index) const;
   ValueId optional_input(std::size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }
@@ -55,9 +57,6 @@ const Options& required(const Options* options) {
   return *options;
 }
 
-// An operator that comes with a subgraph of plainer ones.
-inline constexpr std::string_view kCompositeName = "STABLEHLO_COMPOSITE";
-
 // Such as "CONV_2D", or a custom operator's own name.
 std::string operator_name(const schema::OperatorCode& code);
 
@@ -73,5 +72,6 @@ void add_indexing_converters(Converters& converters);
 void add_detection_converters(Converters& converters);
 void add_mediapipe_converters(Converters& converters);
 void add_recurrent_converters(Converters& converters);
+void add_control_converters(Converters& converters);
 
 }  // namespace tercel::tflite

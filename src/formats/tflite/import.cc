@@ -53,18 +53,6 @@ class SubGraphImporter {
     return value;
   }
 
-  Conversion conversion_of(const std::string& type, const NodeContext& node) {
-    if (type == kCompositeName) {
-      return [&] {
-        const std::size_t index = required(node.op.more_options_as_Composite()).subgraph();
-        return SubGraphImporter(file_, index, graph_, budget_, depth_ + 1).run(node.inputs);
-      };
-    }
-    const auto found = all_converters().find(type);
-    if (found == all_converters().end()) return {};
-    return [&node, found] { return found->second(node); };
-  }
-
   void add(const schema::Operator& op) {
     SourceNode source{.type = operator_name(entry(file_.model.operator_codes(), op.opcode_index(), "operator code"))};
     if (source.type == "edgetpu-custom-op") {
@@ -81,8 +69,14 @@ class SubGraphImporter {
       output.dtype = widened_integer(output.dtype);
       output.typed = output.typed && !output.shape.empty();  // often just left out
     }
-    const NodeContext node{graph_, batched_, op, source.inputs, source.outputs};
-    const Conversion conversion = conversion_of(source.type, node);
+    const auto add_subgraph = [this](ir::Graph& graph, std::size_t index, const ValueIds& inputs) {
+      return SubGraphImporter(file_, index, graph, budget_, depth_ + 1).run(inputs);
+    };
+    const NodeContext node{graph_, batched_, op, source.inputs, source.outputs, add_subgraph};
+    Conversion conversion;
+    if (const auto found = all_converters().find(source.type); found != all_converters().end()) {
+      conversion = [&node, found] { return found->second(node); };
+    }
     const ValueIds outputs = import_node(graph_, std::move(source), conversion);
     for (std::size_t i = 0; i < outputs.size(); ++i) slot(output_indices[i]) = outputs[i];
   }
@@ -150,9 +144,8 @@ ir::Graph import_model(const SharedBytes& bytes) {
 }
 
 std::vector<std::string> operator_names() {
-  std::vector<std::string> names = {std::string(kCompositeName)};
+  std::vector<std::string> names;
   for (const auto& [name, converter] : all_converters()) names.emplace_back(name);
-  std::ranges::sort(names);
   return names;
 }
 

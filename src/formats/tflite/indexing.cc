@@ -26,6 +26,22 @@ ValueIds convert_scatter_nd(const NodeContext& node) {
   return node.finish("ScatterND", {blank, node.input(0), node.input(1)}, {{"reduction", "add"}});
 }
 
+// Only the first axis may be updated in part, as a loop does with its results.
+ValueIds convert_update_slice(const NodeContext& node) {
+  ir::Graph& graph = node.graph;
+  const ValueId x = node.input(0);
+  const Shape& whole = node.shape(0);
+  const Shape& part = node.shape(1);
+  if (whole.empty() || part.size() != whole.size() || !std::equal(whole.begin() + 1, whole.end(), part.begin() + 1) ||
+      part[0] < 0 || whole[0] < part[0]) {
+    unsupported("{} must be a fixed number of rows of {}", describe(part), describe(whole));
+  }
+  const ValueId first = graph.add("Clip", {add_slice(graph, node.input(2), 0, 0, 1), graph.add_ints({0}), graph.add_ints({whole[0] - part[0]})});
+  const ValueId end = graph.add("Add", {first, graph.add_ints({part[0]})});
+  return node.finish("Concat", {graph.add_alike("Slice", {x, graph.add_ints({0}), first}), node.input(1),
+                                graph.add_alike("Slice", {x, end, graph.add_ints({kPastEnd})})}, {{"axis", 0}});
+}
+
 ValueIds convert_top_k(const NodeContext& node) {
   ValueIds outputs = node.finish_all("TopK", {node.input(0), node.graph.add_reshape(node.input(1), {1})}, {});
   if (outputs.size() > 1) outputs[1] = add_cast(node.graph, outputs[1], node.declared_outputs[1].dtype);
@@ -44,7 +60,8 @@ ValueIds convert_one_hot(const NodeContext& node) {
 }  // namespace
 
 void add_indexing_converters(Converters& converters) {
-  converters.insert({{"EMBEDDING_LOOKUP", convert_embedding_lookup},
+  converters.insert({{"DYNAMIC_UPDATE_SLICE", convert_update_slice},
+{"EMBEDDING_LOOKUP", convert_embedding_lookup},
                      {"GATHER", convert_gather},
                      {"GATHER_ND", convert_gather_nd},
                      {"ONE_HOT", convert_one_hot},

@@ -30,7 +30,7 @@ void note_dilation(const NodeContext& node, ValueId output, ValueId weights, ir:
   }
   const Batched& input = found->second;
   attributes.set("dilations", input.block);
-  node.batched[output] = {input.block, true, [=](const Ints& crops) {
+  node.batched[output] = {input.block, true, [=](ValueId crops) {
                             return node.finish("Conv", {input.unbatch(crops), weights, node.optional_input(2)},
                                                attributes, activation)[0];
                           }};

@@ -81,43 +81,37 @@ ValueIds convert_reverse(const NodeContext& node) {
   return node.finish_moved(add_reversal(node.graph, node.input(0), node.constant_ints(1)));
 }
 
-// Input 2 of the two operators below: what comes before and after each axis of the block.
-Ints block_margins(const NodeContext& node, const Ints& block) {
-  Ints margins = node.constant_ints(2);
-  if (margins.size() != 2 * block.size() ||
-      std::ranges::any_of(margins, [](int64_t margin) { return margin < 0 || margin > kMaxElements; })) {
-    invalid_model("its margins [{}] do not fit its block", fmt::join(margins, ", "));
-  }
-  return margins;
+// A matrix of what comes before and after each axis, as the list that Pad takes.
+ValueId pads_from(ir::Graph& graph, ValueId matrix) {
+  if (graph[matrix].rank() != 2) invalid_model("its paddings must be a matrix");
+  return graph.add_reshape(graph.add_transpose(matrix, {1, 0}), {-1});
 }
 
-ValueId add_margins(ir::Graph& graph, ValueId x, const Ints& margins, const Ints& crops) {
-  const std::size_t count = margins.size() / 2;
-  Ints pads(margins.size());
-  Ints axes(count);
-  for (std::size_t i = 0; i < margins.size(); ++i) {
-    pads[i % 2 * count + i / 2] = margins[i] - crops[i];
-    axes[i / 2] = static_cast<int64_t>(i / 2) + 1;
-  }
-  return graph.add_alike("Pad", {x, graph.add_ints(pads), kAbsent, graph.add_ints(axes)});
+ValueId pad_block_axes(ir::Graph& graph, ValueId x, ValueId margins, const Ints& block) {
+  Ints axes = identity_permutation(rank_of(block) + 1);
+  axes.erase(axes.begin());
+  return graph.add_alike("Pad", {x, pads_from(graph, margins), kAbsent, graph.add_ints(axes)});
 }
 
 ValueIds convert_space_to_batch(const NodeContext& node) {
+  ir::Graph& graph = node.graph;
   const Ints block = node.constant_ints(1);
-  const auto unbatch = [&graph = node.graph, x = node.input(0), margins = block_margins(node, block)](
-                           const Ints& crops) { return add_margins(graph, x, margins, crops); };
-  const ValueId output = add_space_to_batch(node.graph, unbatch(Ints(2 * block.size())), block);
-  node.batched[output] = {block, false, unbatch};
+  const ValueId output = add_space_to_batch(graph, pad_block_axes(graph, node.input(0), node.input(2), block), block);
+  node.batched[output] = {block, false, [&graph, x = node.input(0), margins = node.input(2), block](ValueId crops) {
+                            return pad_block_axes(graph, x, graph.add("Sub", {margins, crops}), block);
+                          }};
   return {output};
 }
 
 ValueIds convert_batch_to_space(const NodeContext& node) {
+  ir::Graph& graph = node.graph;
   const Ints block = node.constant_ints(1);
-  const Ints crops = block_margins(node, block);
   const auto found = node.batched.find(node.input(0));
-  if (found != node.batched.end() && found->second.block == block) return node.finish_moved(found->second.unbatch(crops));
-  const ValueId whole = add_batch_to_space(node.graph, node.input(0), block);
-  return node.finish_moved(add_margins(node.graph, whole, Ints(crops.size()), crops));
+  if (found != node.batched.end() && found->second.block == block) {
+    return node.finish_moved(found->second.unbatch(node.input(2)));
+  }
+  const ValueId whole = add_batch_to_space(graph, node.input(0), block);
+  return node.finish_moved(pad_block_axes(graph, whole, graph.add("Neg", {node.input(2)}), block));
 }
 
 ValueIds convert_zeros_like(const NodeContext& node) {
@@ -130,9 +124,7 @@ ValueIds convert_broadcast_shapes(const NodeContext& node) {
 }
 
 ValueIds convert_pad(const NodeContext& node) {
-  ir::Graph& graph = node.graph;
-  if (node.shape(1).size() != 2) invalid_model("its paddings must be a matrix");
-  const ValueId pads = graph.add_reshape(graph.add_transpose(node.input(1), {1, 0}), {-1});
+  const ValueId pads = pads_from(node.graph, node.input(1));
   const schema::OneByte* mirror = node.op.options_as_MirrorPad();
   const char* mode = mirror == nullptr ? "constant" : mirror->value() == 0 ? "reflect" : "symmetric";
   return finish_moved(node, "Pad", {node.input(0), pads, node.optional_input(2)}, {{"mode", mode}});

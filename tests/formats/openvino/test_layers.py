@@ -190,6 +190,20 @@ def test_layer(b, case):
     b.check(CASES[case](b))
 
 
+@each("condition", [True, False])
+@each("scalar", [True, False])
+def test_if(b, condition, scalar):
+    first, second, other = (ops.parameter([-1], f32) for _ in range(3))
+    joined = ops.concat([first, second], 0)
+    results = [ops.result(ops.reduce_sum(joined, [0]) if scalar else joined), ops.result(ops.negative(other))]
+    choice = ops.if_op(b.input(np.array(condition), "bool").output(0))
+    choice.set_then_body(ov.Model(results[:1], [first, second]))
+    choice.set_else_body(ov.Model(results[1:], [other]))
+    choice.set_input(b.input((3,)).output(0), first, None)
+    choice.set_input(b.input((2,)).output(0), second, other)
+    b.check(ops.slice(choice.set_output(*results), [0], [4], [1]))
+
+
 @each("mode", ["constant", "edge", "reflect", "symmetric"])
 def test_pad(b, mode):
     b.check(ops.pad(b.input(IMAGE), [0, 0, 2, 1], [0, 1, 0, 3], mode, f32(7) if mode == "constant" else None))

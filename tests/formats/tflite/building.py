@@ -1,5 +1,7 @@
 """Builds small TFLite files with LiteRT's own schema, and compares Tercel with LiteRT on them."""
 
+from contextlib import contextmanager
+
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -79,6 +81,15 @@ class Builder:
         self.graph.operators.append(operator)
         self.graph.outputs = list(outputs)
         return outputs[0] if isinstance(out, str) else outputs
+
+    @contextmanager
+    def subgraph(self, *inputs):
+        """Builds a further subgraph, whose inputs are given as (type, shape)."""
+        main, self.graph = self.graph, record("SubGraph", tensors=[], operators=[])
+        self.model.subgraphs.append(self.graph)
+        self.graph.inputs = [self.tensor(*each) for each in inputs]
+        yield self.graph.inputs
+        self.graph = main
 
     def bytes(self):
         builder = flatbuffers.Builder()

@@ -64,15 +64,48 @@ def composite(subgraph):
 
 def test_a_composite_operator_is_its_decomposition():
     b = composite(1)
-    b.graph = record("SubGraph", tensors=[], inputs=[0], operators=[])
-    b.model.subgraphs.append(b.graph)
-    b.add("ABS", [b.tensor(shape=[2])])
+    with b.subgraph(("float32", [2])) as inputs:
+        b.add("ABS", inputs)
     assert b.answer()[0].tolist() == [1, 2]
 
 
 def test_a_subgraph_that_holds_itself_is_refused():
     with pytest.raises(tercel.LimitError, match="64 levels"):
         composite(0).answer()
+
+
+@pytest.mark.parametrize("condition", [True, False])
+def test_if(condition):
+    b = Builder()
+    b.add("IF", [b.input([condition], "bool"), b.input((3,))], "If", thenSubgraphIndex=1, elseSubgraphIndex=2)
+    for name in ("EXP", "NEG"):
+        with b.subgraph(("float32", [3])) as inputs:
+            b.add(name, inputs)
+    b.check()
+
+
+def counting_loop(step):
+    """Writes the tanh of each row over the next, as a recurrent layer does."""
+    b = Builder()
+    b.add("WHILE", [b.ints([0]), b.input((5, 3))], "While", condSubgraphIndex=1, bodySubgraphIndex=2, out=["int32", "float32"])
+    carried = ("int32", [1]), ("float32", [5, 3])
+    with b.subgraph(*carried) as (index, _):
+        b.add("LESS", [index, b.ints([4])], out="bool")
+    with b.subgraph(*carried) as (index, rows):
+        following = b.add("ADD", [index, b.ints([step])], out="int32")
+        row = b.add("TANH", [b.add("GATHER", [rows, index])])
+        start = b.add("CONCATENATION", [following, b.ints([0])], "Concatenation", out="int32")
+        b.graph.outputs = [following, b.add("DYNAMIC_UPDATE_SLICE", [rows, row, start])]
+    return b
+
+
+def test_a_loop_with_a_counter():
+    counting_loop(1).check()
+
+
+def test_a_loop_without_end_is_refused():
+    with pytest.raises(tercel.UnsupportedError, match="fixed number of steps"):
+        counting_loop(0).answer()
 
 
 def test_all_unknown_operators_are_listed_at_once():

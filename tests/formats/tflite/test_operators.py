@@ -256,8 +256,9 @@ def test_strided_slice_is_numpy_indexing(index, ellipsis):
 
 
 @each("depthwise", [False, True])
-def test_a_convolution_between_space_and_batch_becomes_a_dilated_one(b, depthwise):
-    x = b.add("SPACE_TO_BATCH_ND", [b.input(IMAGE), b.ints([2, 3]), b.ints([[2, 3], [3, 3]])])
+@each("signature", [None, [-1, -1, -1, 4]])
+def test_a_convolution_between_space_and_batch_becomes_a_dilated_one(b, depthwise, signature):
+    x = b.add("SPACE_TO_BATCH_ND", [b.input(IMAGE, shapeSignature=signature), b.ints([2, 3]), b.ints([[2, 3], [3, 3]])])
     name, options = ("DEPTHWISE_CONV_2D", "DepthwiseConv2D") if depthwise else ("CONV_2D", "Conv2D")
     weights = b.constant((1 if depthwise else 4, 3, 3, 4))
     x = b.add(
