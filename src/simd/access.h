@@ -63,10 +63,14 @@ struct Ends {
 using Part = std::conditional_t<kHasMasks, Prefix, Ends>;
 
 // Calls `body(offset, access)` for each vector of a row of `bytes` bytes.
-template <class Last = Part, class Body>
+template <class Last = Part, int kUnroll = 1, class Body>
 TERCEL_INLINE void for_each_vector(ptrdiff_t bytes, const Body& body) {
   ptrdiff_t offset = 0;
-  for (; offset + kVectorBytes <= bytes; offset += kVectorBytes) body(offset, Whole{});
+  for (; offset + kUnroll * kVectorBytes <= bytes; offset += kUnroll * kVectorBytes) {
+    TERCEL_UNROLL for (int i = 0; i < kUnroll; ++i) body(offset + i * kVectorBytes, Whole{});
+  }
+  TERCEL_UNROLL for (int i = 1; i < kUnroll && offset + kVectorBytes <= bytes; ++i, offset += kVectorBytes)
+      body(offset, Whole{});
   if (offset < bytes) body(offset, Last{bytes - offset});
 }
 

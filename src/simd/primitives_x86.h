@@ -20,6 +20,10 @@ TERCEL_INLINE Bits dot_pairs(Bits sums, Bits activations, Bits weights) {
   return sums + Bits{TERCEL_X86(madd_epi16)(activations.raw, weights.raw)};
 }
 
+TERCEL_INLINE Bits pair_products(Bits activations, Bits weights) {
+  return Bits{TERCEL_X86(maddubs_epi16)(activations.raw, weights.raw)};
+}
+
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 constexpr bool kQuadsSaturate = false;
 constexpr bool kHasPairs = false;
@@ -36,7 +40,7 @@ constexpr bool kQuadsSaturate = true;
 constexpr bool kHasPairs = true;
 
 TERCEL_INLINE Bits dot_quads(Bits sums, Bits activations, Bits weights) {
-  return dot_pairs(sums, Bits{TERCEL_X86(maddubs_epi16)(activations.raw, weights.raw)}, as_bits(hn::Set(kShorts, 1)));
+  return dot_pairs(sums, pair_products(activations, weights), as_bits(hn::Set(kShorts, 1)));
 }
 #endif
 

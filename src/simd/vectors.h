@@ -9,6 +9,7 @@
 //   kRegisters              how many vector registers there are
 //   kHasQuads, dot_quads    sums += the four products of Activation and int8 in each 32-bit lane
 //   kQuadsSaturate          true if dot_quads is exact only while each pair of products stays within int16
+//   pair_products           where it is: those int16 sums of two products
 //   kHasPairs, dot_pairs    the same for two products of int16 and int16
 //   round_to_int            to nearest, ties to even; the result must fit
 //   narrow                  four vectors of int32, plus a zero point, saturated to one vector of Activation, in order

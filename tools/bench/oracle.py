@@ -10,6 +10,8 @@ from tools.bench.runtimes import PEERS, run
 def vet(model: Description, answers: Mapping[str, Tensors]) -> tuple[dict[str, Verdict], list[Tensors]]:
     """A verdict on each peer, and the answers of the sound ones. If no trusted peer answers, the first stands in."""
     trusted = [name for name in answers if PEERS[name].trusted] or list(answers)[:1]
+    if model.path.suffix == ".xml":  # The only spread there is lies between OpenVINO's own two ways.
+        trusted = list(answers)
     references = [answers[name] for name in trusted]
     verdicts = {
         name: Verdict(True, "taken as a reference") if name in trusted else judge_peer(model, answer, references)

@@ -76,7 +76,7 @@ def _load_onnxruntime(
     return partial(session.run, model.output_names, inputs)
 
 
-def _load_openvino(model: Description, inputs: Tensors, threads: int) -> Run:
+def _load_openvino(model: Description, inputs: Tensors, threads: int, *, in_floats: bool = False) -> Run:
     import openvino
 
     core = openvino.Core()
@@ -89,6 +89,8 @@ def _load_openvino(model: Description, inputs: Tensors, threads: int) -> Run:
         "INFERENCE_NUM_THREADS": threads,
         "INFERENCE_PRECISION_HINT": "f32",  # The default is bf16 or f16 where the CPU has them.
     }
+    if in_floats:
+        settings["LP_TRANSFORMS_MODE"] = False
     compiled = core.compile_model(graph, "CPU", settings)
     request = compiled.create_infer_request()
     for name, array in inputs.items():
@@ -192,6 +194,9 @@ PEERS = {
     ),
     "litert-reference": Runtime(
         "ai-edge-litert", (".tflite",), partial(_load_litert, kernels="BUILTIN_REF"), trusted=True, timed=False
+    ),
+    "openvino-reference": Runtime(
+        "openvino", (".xml",), partial(_load_openvino, in_floats=True), trusted=True, timed=False, quantized_only=True
     ),
     # On x86 without VNNI, ONNX Runtime's default int8 kernels saturate. These are slower there, and do not.
     "onnxruntime-exact": Runtime(

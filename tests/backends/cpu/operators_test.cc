@@ -129,6 +129,16 @@ TEST(CpuKernels, Transpose) {
   });
 }
 
+TEST(CpuKernels, StridedSlice) {
+  check_random_networks(20, [](Network& network) {
+    ir::Graph& graph = network.graph;
+    const ir::ValueId input = network.input({network.between(1, 3), network.between(2, 9), network.between(2, 90)});
+    const ir::ValueId starts = graph.add_ints({0, network.between(0, 1), network.between(0, 1)});
+    network.output(graph.add_alike("Slice", {input, starts, graph.add_ints({99, 99, 99}), ir::kAbsent,
+                                             graph.add_ints({1, 2, network.one_of({2, 2, 3})})}));
+  });
+}
+
 TEST(CpuKernels, MatMul) {
   check_random_networks(30, [](Network& network) {
     network.storage = Storage::kFloat;

@@ -92,9 +92,9 @@ class BlockStep final : public Step {
                             rect, depthwise_.window(frame).data);
       }
       depthwise_.multiply(frame, target_of(channels));
-      // Followers are slow on short rows, so they wait until there is a cache line of each pixel.
+      // Followers are slow on short rows, so they wait until there are some cache lines of each pixel.
       const Span waiting{completed, channels.end() - completed};
-      if (waiting.count * middle_size_ < static_cast<ptrdiff_t>(kAlignment) && block + 1 < blocks.end()) continue;
+      if (waiting.count * middle_size_ < static_cast<ptrdiff_t>(4 * kAlignment) && block + 1 < blocks.end()) continue;
       depthwise_.complete(frame, target_of(waiting));
       completed = waiting.end();
     }

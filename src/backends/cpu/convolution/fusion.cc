@@ -1,4 +1,4 @@
-// Chooses how a convolution is done, and which of its neighbours join it.
+// Chooses how convolutions are done, and which of them share a step.
 #include "backends/cpu/convolution/block.h"
 #include "backends/cpu/convolution/dense.h"
 #include "backends/cpu/convolution/winograd.h"
@@ -7,54 +7,70 @@
 namespace tercel::cpu {
 namespace {
 
-// The convolution that alone reads a layer's output, if it is of the kind that `suits` asks for.
-template <class Suits>
-std::optional<Layer> next_layer(const Planner& planner, const Layer& layer, const Suits& suits) {
-  const ir::Node* reader = planner.sole_reader(layer.followers.output);
-  if (reader == nullptr || !reader->is("Conv") ||
-      planner.call(*reader).shape() != planner.call(*layer.followers.nodes[0]).output().shape ||
-      !suits(planner.call(*reader))) {
-    return std::nullopt;
+// The layers from `first` on, for as long as each alone reads the one before, and dense and depthwise ones take turns.
+std::vector<Layer> series_from(const Planner& planner, Layer first) {
+  std::vector<Layer> layers;
+  for (std::optional<Layer> next = std::move(first); next;) {
+    const Layer& layer = layers.emplace_back(std::move(*next));
+    const ir::Node* reader = planner.sole_reader(layer.followers.output);
+    if (reader == nullptr || !reader->is("Conv")) break;
+    const ir::Call call = planner.call(*reader);
+    const bool depthwise = call.shape(1).back() == 1;
+    if (call.shape() != planner.call(*layer.followers.nodes[0]).output().shape ||
+        depthwise == layer.filter.is_depthwise())
+      break;
+    next = layer_of(planner, *reader);
+    if (next && !(depthwise ? next->filter.is_depthwise() : next->is_pointwise())) break;
   }
-  return layer_of(planner, *reader);
+  return layers;
 }
 
-// What a dense layer costs as a step of its own, with the passage through memory of the tensor that fusion would spare.
-double cycles_alone(const Machine& machine, const Layer& layer, int64_t spared_bytes) {
+// Of writing a tensor in one step and reading it in the next, beyond what fused steps spend on it too.
+double passing_cycles(const Machine& machine, const Layer& layer) {
+  const int64_t bytes = layer.pixels() * layer.filter.outputs() * layer.output_size();
+  const double per_byte = bytes > machine.level2_bytes / 2 || machine.threads > 1 ? 0.05 : 0.015;
+  return static_cast<double>(bytes) * per_byte / machine.threads;
+}
+
+double dense_cycles(const Machine& machine, const Layer& layer) {
   const double cycles = static_cast<double>(layer.pixels()) * layer.cycles_per_pixel(machine.kernels) +
-                        static_cast<double>(spared_bytes) *
-                            (spared_bytes > machine.level2_bytes / 2 || machine.threads > 1 ? 0.08 : 0.02) +
                         static_cast<double>(layer.filter.weights.size_bytes()) * 0.02 + 1000;
   const int64_t threads = machine.tiles_for(cycles, machine.threads);
   return cycles / static_cast<double>(threads) + (threads > 1 ? 2500 : 0);
 }
 
-// Adds the block that starts with `expand`, or else with `depthwise`. False if `expand` is better left by itself.
-bool add_block(Planner& planner, const Layer* expand, const Layer& depthwise) {
-  const Machine& machine = planner.machine();
-  std::optional<Layer> project =
-      next_layer(planner, depthwise, [](const ir::Call& call) { return element_count(call.shape(1), 1, 3) == 1; });
-  if (project && (!project->is_pointwise() || project->filter.is_depthwise())) project.reset();
-  const int64_t channels = depthwise.filter.outputs();
-  const double expanding =
-      expand == nullptr ? 0 : cycles_alone(machine, *expand, expand->pixels() * channels * expand->output_size());
-  const double projecting =
-      project ? cycles_alone(machine, *project, project->pixels() * channels * project->input_size()) : 0;
+// One step: a block, or else a dense layer by itself.
+struct Grouping {
+  std::size_t end = 0;  // of its layers in the series
+  BlockLayers block;
+  BlockTiling tiling;
+  double cycles = std::numeric_limits<double>::infinity();  // for this step and all after it
+};
 
-  BlockLayers best;
-  BlockTiling best_tiling{.cycles = std::numeric_limits<double>::infinity()};
-  for (const bool expands : {false, true}) {
-    for (const bool projects : {false, true}) {
-      if ((expands && expand == nullptr) || (projects && !project)) continue;
-      const BlockLayers layers{expands ? expand : nullptr, &depthwise, projects ? &*project : nullptr};
-      BlockTiling tiling = choose_tiling(machine, layers);
-      tiling.cycles += (expands ? 0 : expanding) + (projects ? 0 : projecting);
-      if (tiling.cycles < best_tiling.cycles) std::tie(best, best_tiling) = std::pair(layers, tiling);
+// For each layer, the best step to start there.
+std::vector<Grouping> group_series(const Machine& machine, const std::vector<Layer>& layers) {
+  std::vector<Grouping> best(layers.size() + 1);
+  best.back().cycles = 0;
+  for (std::size_t first = layers.size(); first-- > 0;) {
+    const auto consider = [&](Grouping grouping) {
+      grouping.cycles += passing_cycles(machine, layers[grouping.end - 1]) + best[grouping.end].cycles;
+      if (grouping.cycles < best[first].cycles) best[first] = grouping;
+    };
+    const Layer& layer = layers[first];
+    const bool dense = !layer.filter.is_depthwise();
+    if (dense)
+      consider({.end = first + 1,
+                .cycles = std::min(dense_cycles(machine, layer), winograd_cycles(machine, layer) / machine.threads)});
+    const std::size_t middle = first + (dense ? 1 : 0);
+    if (dense && layer.filter.groups > 1) continue;
+    for (std::size_t end = middle + 1; end <= std::min(middle + 2, layers.size()); ++end) {
+      const BlockLayers block{dense ? &layer : nullptr, &layers[middle],
+                              end > middle + 1 ? &layers[middle + 1] : nullptr};
+      const BlockTiling tiling = choose_tiling(machine, block);
+      consider({end, block, tiling, tiling.cycles});
     }
   }
-  if (best.expand != expand) return false;
-  add_block_step(planner, best, best_tiling);
-  return true;
+  return best;
 }
 
 }  // namespace
@@ -62,14 +78,15 @@ bool add_block(Planner& planner, const Layer* expand, const Layer& depthwise) {
 bool make_convolution(Planner& planner, const ir::Node& node) {
   std::optional<Layer> layer = layer_of(planner, node);
   if (!layer) return false;
-  if (layer->filter.is_depthwise()) return add_block(planner, nullptr, *layer);
-  if (add_winograd_step(planner, *layer)) return true;
-  if (layer->filter.groups == 1) {
-    const std::optional<Layer> depthwise =
-        next_layer(planner, *layer, [](const ir::Call& call) { return call.shape(1).back() == 1; });
-    if (depthwise && depthwise->filter.is_depthwise() && add_block(planner, &*layer, *depthwise)) return true;
+  std::vector<Layer> layers = series_from(planner, std::move(*layer));
+  const std::vector<Grouping> best = group_series(planner.machine(), layers);
+  for (std::size_t first = 0; first < layers.size(); first = best[first].end) {
+    if (best[first].block.depthwise != nullptr) {
+      add_block_step(planner, best[first].block, best[first].tiling);
+    } else if (!add_winograd_step(planner, layers[first])) {
+      add_dense_step(planner, std::move(layers[first]));
+    }
   }
-  add_dense_step(planner, std::move(*layer));
   return true;
 }
 

@@ -61,13 +61,14 @@ void Epilogue::complete(const Frame& frame, const Target& target) const {
 Product::Product(const Kernels& kernels, std::shared_ptr<const PackedWeights> weights,
                  const std::array<int64_t, 3>& steps)
     : kernel_(&kernels.multiply(weights->arithmetic, weights->depthwise)), weights_(std::move(weights)) {
-  taps_.reserve(weights_->taps.size());
+  taps_.reserve(weights_->taps.size() + 1);
   for (const Tap& tap : weights_->taps) {
     const int64_t offset = tap.row * steps[0] + tap.column * steps[1] + tap.channel * steps[2];
     if (offset != static_cast<std::int32_t>(offset))
       fail(ErrorKind::kLimit, "one window of its input spans more than 2 GB; use a smaller input");
-    taps_.push_back(static_cast<std::int32_t>(offset));
+    taps_.push_back(static_cast<std::int32_t>(tap.starts_run ? ~offset : offset));
   }
+  taps_.push_back(-1);
 }
 
 void Product::multiply(MultiplyArguments arguments, Span panels, ptrdiff_t first_channel) const {

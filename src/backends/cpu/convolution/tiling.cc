@@ -41,7 +41,7 @@ double tiling_cycles(const Machine& machine, const BlockLayers& layers, const Bl
 
   double cycles =
       share * (pixels * depthwise.cycles_per_pixel(kernels) + (integer ? window * channels * 0.8 / kernels.lanes : 0));
-  cycles += 600 + 3 * (pixels + inside) + blocks * (300 + 12 * real(tiling.rows.longest()));
+  cycles += 1000 + 3 * (pixels + inside) + blocks * (integer ? 600 : 400);
   const double window_bytes = window * real(tiling.block) * (integer ? 3 : 4);
   double kept_bytes = window_bytes;  // what is read again and again while the tile runs
   if (const Layer* expand = layers.expand) {
@@ -53,7 +53,7 @@ double tiling_cycles(const Machine& machine, const BlockLayers& layers, const Bl
     kept_bytes += inside * real(expand->input_channels() * expand->y.stride * expand->x.stride) * 4 /
                   elements_per_lane(expand->arithmetic);
   } else {
-    cycles += share * inside * channels * real(depthwise.input_size()) * 0.05;
+    cycles += share * inside * channels * real(depthwise.input_size()) * 0.09;
   }
   if (const Layer* project = layers.project) {
     cycles += pixels * project->cycles_per_pixel(kernels);
@@ -62,9 +62,9 @@ double tiling_cycles(const Machine& machine, const BlockLayers& layers, const Bl
   // Each tile reads its weights anew, and few pixels leave the kernel waiting for them.
   const double weights = share * weight_bytes(layers.expand) + weight_bytes(layers.project);
   cycles += weights * (weights + kept_bytes > real(machine.level2_bytes) ? 0.06 : 0.02);
-  cycles += blocks * std::min(window_bytes, 2 * std::max(window_bytes - 0.75 * real(machine.level1_bytes), 0.0)) * 0.02;
+
   const double overflow = std::max(kept_bytes / real(machine.level2_bytes) - 0.5, 0.0);
-  cycles *= 1 + std::min(0.25 * overflow, 0.2 + 0.01 * overflow) + 0.01 * std::max(cycles / kTileCycles - 3, 0.0);
+  cycles *= 1 + std::min(0.08 * overflow, 0.1 + 0.01 * overflow) + 0.03 * std::max(cycles / kTileCycles - 2, 0.0);
 
   const int64_t tiles = depthwise.images * tiling.rows.parts() * tiling.columns.parts() * tiling.blocks.parts();
   constexpr double kSharingCycles = 2500;
@@ -99,6 +99,7 @@ BlockTiling choose_tiling(const Machine& machine, const BlockLayers& layers) {
            parts = parts < machine.threads ? machine.threads : 2 * parts) {
         tiling.blocks = Partition(blocks, parts);
         tiling.cycles = tiling_cycles(machine, layers, tiling);
+
         if (tiling.cycles < best.cycles) best = tiling;
       }
     }

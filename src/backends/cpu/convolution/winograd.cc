@@ -241,25 +241,37 @@ class WinogradStep final : public Step {
   Reserved<ptrdiff_t> sum_pixels_;
 };
 
+// The fastest first.
+std::vector<WinogradChoice> winograd_choices(const Machine& machine, const Layer& layer) {
+  const auto suits = [](const ir::WindowAxis& axis) { return axis.kernel == 3 && axis.stride == 1; };
+  std::vector<WinogradChoice> choices;
+  if (layer.filter.groups > 1 || !suits(layer.y) || !suits(layer.x)) return choices;
+  for (const WinogradKernel& kernel : machine.kernels.winograd) {
+    if (kernel.size > 0 && (kernel.arithmetic == Arithmetic::kFloat) == (layer.arithmetic == Arithmetic::kFloat))
+      choices.push_back(estimate(machine, layer, kernel));
+  }
+  std::ranges::sort(choices, {}, &WinogradChoice::cycles);
+  return choices;
+}
+
 }  // namespace
 
+double winograd_cycles(const Machine& machine, const Layer& layer) {
+  const std::vector<WinogradChoice> choices = winograd_choices(machine, layer);
+  return choices.empty() ? std::numeric_limits<double>::infinity() : choices[0].cycles;
+}
+
 bool add_winograd_step(Planner& planner, const Layer& layer) {
-  const auto suits = [](const ir::WindowAxis& axis) { return axis.kernel == 3 && axis.stride == 1; };
-  if (layer.filter.groups > 1 || !suits(layer.y) || !suits(layer.x)) return false;
-  WinogradChoice best{.cycles = static_cast<double>(layer.pixels()) * layer.cycles_per_pixel(planner.kernels())};
   std::optional<WinogradBias> bias;
-  for (const WinogradKernel& kernel : planner.kernels().winograd) {
-    if (kernel.size == 0 || (kernel.arithmetic == Arithmetic::kFloat) != (layer.arithmetic == Arithmetic::kFloat))
-      continue;
-    const WinogradChoice choice = estimate(planner.machine(), layer, kernel);
-    if (choice.cycles >= best.cycles) continue;
+  for (const WinogradChoice& choice : winograd_choices(planner.machine(), layer)) {
+    if (choice.cycles >= static_cast<double>(layer.pixels()) * layer.cycles_per_pixel(planner.kernels())) break;
     if (!bias) bias = winograd_bias(layer.filter);
-    if (bias && bias->largest_sum < kernel.sum_limit()) best = choice;
+    if (!bias || bias->largest_sum >= choice.kernel->sum_limit()) continue;
+    const std::string kernel = fmt::format("winograd {}{}", choice.kernel->size, suffix_for(layer.followers.links));
+    planner.add(std::make_unique<WinogradStep>(planner, layer, choice, *bias), kernel, layer.followers.nodes);
+    return true;
   }
-  if (best.kernel == nullptr || !bias) return false;
-  const std::string kernel = fmt::format("winograd {}{}", best.kernel->size, suffix_for(layer.followers.links));
-  planner.add(std::make_unique<WinogradStep>(planner, layer, best, *bias), kernel, layer.followers.nodes);
-  return true;
+  return false;
 }
 
 }  // namespace tercel::cpu

@@ -5,6 +5,9 @@
 
 namespace tercel::cpu {
 
+// For one thread. Infinite if the algorithm does not suit the layer.
+double winograd_cycles(const Machine& machine, const Layer& layer);
+
 // False, with nothing added, unless Winograd's algorithm suits the layer and is the faster.
 bool add_winograd_step(Planner& planner, const Layer& layer);
 

@@ -152,6 +152,24 @@ void fill_rows(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t bytes,
   }
 }
 
+// Takes every second element. The last is left to `copy_block`, since its neighbour may lie outside the source.
+template <class T>
+bool try_every_second(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns) {
+  const hn::Full128<T> tag;
+  if (columns <= static_cast<ptrdiff_t>(hn::Lanes(tag))) return false;
+  for (ptrdiff_t row = 0; row < rows; ++row) {
+    cover(columns - 1, hn::Lanes(tag), [&](ptrdiff_t i) TERCEL_LAMBDA {
+      const T* pairs = reinterpret_cast<const T*>(source.data + row * source.row_stride) + 2 * i;
+      hn::StoreU(hn::ConcatEven(tag, hn::LoadU(tag, pairs + hn::Lanes(tag)), hn::LoadU(tag, pairs)), tag,
+                 reinterpret_cast<T*>(target.data + row * target.row_stride) + i);
+    });
+  }
+  source.data += (columns - 1) * source.column_stride;
+  target.data += (columns - 1) * target.column_stride;
+  copy_block(source, target, rows, 1, sizeof(T));
+  return true;
+}
+
 void copy(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns, std::size_t element_size) {
   const auto size = static_cast<ptrdiff_t>(element_size);
   if (target.column_stride == size) {
@@ -165,6 +183,9 @@ void copy(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns, st
     }
     if (source.row_stride == size && size == 1 && try_transpose<std::uint8_t>(source, target, rows, columns)) return;
     if (source.row_stride == size && size == 4 && try_transpose<std::uint32_t>(source, target, rows, columns)) return;
+    if (source.column_stride == 2 && size == 1 && try_every_second<std::uint8_t>(source, target, rows, columns)) return;
+    if (source.column_stride == 8 && size == 4 && try_every_second<std::uint32_t>(source, target, rows, columns))
+      return;
   }
   copy_block(source, target, rows, columns, element_size);
 }

@@ -36,11 +36,10 @@ TERCEL_INLINE SumOf<kArithmetic> accumulate(SumOf<kArithmetic> sums, Bits input,
 // Register tiles. Each row also needs a pointer in a general register, which is what limits their number.
 constexpr int max_vectors(bool depthwise) { return kRegisters == 32 && !depthwise ? 4 : 2; }
 constexpr int tile_rows(Arithmetic arithmetic, int vectors) {
-  // Beside sums and weights: the input, then a product without VNNI, and ones for widening it.
-  const int spare = arithmetic == Arithmetic::kPairs                     ? 2
-                    : arithmetic == Arithmetic::kQuads && kQuadsSaturate ? 3
-                    : HWY_NATIVE_FMA                                     ? 1
-                                                                         : 2;
+  // Beside sums and weights: the input, and a product unless one instruction also adds it.
+  const bool fused =
+      arithmetic == Arithmetic::kFloat ? HWY_NATIVE_FMA : arithmetic == Arithmetic::kQuads && !kQuadsSaturate;
+  const int spare = fused ? 1 : 2;
   return HWY_MIN((kRegisters - spare - vectors) / vectors,
                  HWY_ARCH_X86 && arithmetic != Arithmetic::kFloat ? 7 : cpu::kPixelSlack);
 }
@@ -139,6 +138,30 @@ TERCEL_INLINE void store_activations(const Bits (&sums)[kRows][kVectors], const 
   }
 }
 
+// See weights/runs.h. The registers hold the 16-bit sums of a run, and the 32-bit ones wait in memory.
+template <int kRows, int kVectors, class NextTap>
+TERCEL_INLINE void sum_in_runs(Bits (&sums)[kRows][kVectors], const std::int32_t* tap, const std::int32_t* end,
+                               const NextTap& next_tap) {
+  alignas(kVectorBytes) byte totals[kRows * kVectors][kVectorBytes];
+  const auto for_each_sum = [&](auto body) TERCEL_LAMBDA {
+    TERCEL_UNROLL for (int i = 0; i < kRows * kVectors; ++i) body(sums[i / kVectors][i % kVectors], totals[i]);
+  };
+  ptrdiff_t offset = *tap;
+  do {
+    for_each_sum([](Bits sum, byte* total) TERCEL_LAMBDA { store(sum, total); });
+    asm volatile("" : "+m"(totals));
+    next_tap(~offset,
+             [&](int r, int v, Bits input, Bits factor) TERCEL_LAMBDA { sums[r][v] = pair_products(input, factor); });
+    while ((offset = *++tap) >= 0) {
+      next_tap(offset, [&](int r, int v, Bits input, Bits factor) TERCEL_LAMBDA {
+        sums[r][v] = as_bits(hn::BitCast(kShorts, sums[r][v]) + hn::BitCast(kShorts, pair_products(input, factor)));
+      });
+    }
+    for_each_sum([](Bits& sum, const byte* total)
+                     TERCEL_LAMBDA { sum = dot_pairs(load(total), sum, as_bits(hn::Set(kShorts, 1))); });
+  } while (tap != end);
+}
+
 template <Arithmetic kArithmetic, bool kDepthwise, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const MultiplyArguments& arguments, ptrdiff_t first, ptrdiff_t tiles,
                                  const byte*& ahead, ptrdiff_t ahead_step) {
@@ -158,11 +181,9 @@ HWY_NOINLINE void multiply_tiles(const MultiplyArguments& arguments, ptrdiff_t f
       TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
           hn::BitCast(hn::DFromV<Sum>(), load(weights + v * kVectorBytes));
     }
-    const std::int32_t* tap = arguments.taps;
-    const std::int32_t* const end = tap + arguments.tap_count;
-    do {
+    // Calls `body(row, vector, input, weights)` for each sum of the tile.
+    const auto next_tap = [&](ptrdiff_t offset, const auto& body) TERCEL_LAMBDA {
       weights += kTapBytes;
-      const ptrdiff_t offset = *tap;
       if constexpr (!kDepthwise && kVectors > 1) {  // the tallest tile has no general register to spare
         __builtin_prefetch(upcoming, 0, 2);
         upcoming += ahead_step;
@@ -171,11 +192,20 @@ HWY_NOINLINE void multiply_tiles(const MultiplyArguments& arguments, ptrdiff_t f
       TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) factors[v] = load(weights + v * kVectorBytes);
       TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
         TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) {
-          const Bits input = kDepthwise ? load(rows[r] + offset + v * kVectorBytes) : broadcast(rows[r] + offset);
-          sums[r][v] = accumulate<kArithmetic>(sums[r][v], input, factors[v]);
+          body(r, v, kDepthwise ? load(rows[r] + offset + v * kVectorBytes) : broadcast(rows[r] + offset), factors[v]);
         }
       }
-    } while (++tap != end);
+    };
+    const std::int32_t* tap = arguments.taps;
+    const std::int32_t* const end = tap + arguments.tap_count;
+    if constexpr (kArithmetic == Arithmetic::kQuads && kQuadsSaturate) {
+      sum_in_runs(sums, tap, end, next_tap);
+    } else {
+      do {
+        next_tap(*tap, [&](int r, int v, Bits input, Bits factor)
+                           TERCEL_LAMBDA { sums[r][v] = accumulate<kArithmetic>(sums[r][v], input, factor); });
+      } while (++tap != end);
+    }
 
     const ptrdiff_t* pixels = arguments.output_pixels + first;
     const byte* multipliers = kArithmetic == Arithmetic::kFloat ? nullptr : weights + kTapBytes;
@@ -265,12 +295,12 @@ double peak(int rounds) {
 
 template <Arithmetic kArithmetic, bool kDepthwise>
 consteval cpu::MultiplyKernel multiply_kernel() {
-  // Depthwise weights are mostly too large for quads that saturate.
+  // Depthwise weights are too large, and too few, for runs.
   constexpr bool kQuadsPay = kHasQuads && !(kDepthwise && kQuadsSaturate);
   if constexpr (kArithmetic == Arithmetic::kFloat || (kArithmetic == Arithmetic::kPairs ? kHasPairs : kQuadsPay)) {
     const float per_lane = kArithmetic == Arithmetic::kFloat   ? 2.F
-                           : kArithmetic == Arithmetic::kPairs ? 3.F
-                           : kQuadsSaturate                    ? 3.8F
+                           : kArithmetic == Arithmetic::kPairs ? 3.2F
+                           : kQuadsSaturate                    ? 4.6F
                                                                : 8.F;
     return {multiply<kArithmetic, kDepthwise>, max_vectors(kDepthwise), tile_rows(kArithmetic, max_vectors(kDepthwise)),
             per_lane * kLanes, peak<kArithmetic>};

@@ -10,9 +10,9 @@ namespace {
 using cpu::ByteScale;
 using cpu::PointwiseParameters;
 
-// Calls `body(a, b, output, access)` for each vector. `kSize` is the bytes of the elements that `access` counts; an
-// operand with larger or smaller ones, or with just one to a row, moves on by its own column stride.
-template <ptrdiff_t kSize, class Last = Part, class Body>
+// Calls `body(a, b, output, access)` for each vector of bytes. An operand of floats, or one with just one element to a
+// row, moves on by its own column stride.
+template <class Last = Part, class Body>
 TERCEL_INLINE void for_each_place(ConstBlock a, ConstBlock b, Block output, ptrdiff_t rows, ptrdiff_t columns,
                                   const Body& body) {
   for (ptrdiff_t row = 0; row < rows;
@@ -20,11 +20,11 @@ TERCEL_INLINE void for_each_place(ConstBlock a, ConstBlock b, Block output, ptrd
     const byte* next_a = a.data;
     const byte* next_b = b.data;
     byte* next_output = output.data;
-    for_each_vector<Last>(columns * kSize, [&](ptrdiff_t, auto access) TERCEL_LAMBDA {
+    for_each_vector<Last>(columns, [&](ptrdiff_t, auto access) TERCEL_LAMBDA {
       body(next_a, next_b, next_output, access);
-      next_a += a.column_stride * (kVectorBytes / kSize);
-      next_b += b.column_stride * (kVectorBytes / kSize);
-      next_output += output.column_stride * (kVectorBytes / kSize);
+      next_a += a.column_stride * kVectorBytes;
+      next_b += b.column_stride * kVectorBytes;
+      next_output += output.column_stride * kVectorBytes;
     });
   }
 }
@@ -73,22 +73,37 @@ void unary(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff
   } else {
     const Floats alpha = hn::Set(kFloats, parameters.function.alpha);
     const Floats beta = hn::Set(kFloats, parameters.function.beta);
-    for_each_place<4>(
-        a, {}, output, rows, columns, [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
-          access.put(as_bits(VectorMath::apply<kKind>(as_floats(access.get(source)), alpha, beta)), target);
-        });
+    for (ptrdiff_t row = 0; row < rows; ++row, a.data += a.row_stride, output.data += output.row_stride) {
+      for_each_vector<Part, 2>(4 * columns, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
+        access.put(as_bits(VectorMath::apply<kKind>(as_floats(access.get(a.data + offset)), alpha, beta)),
+                   output.data + offset);
+      });
+    }
   }
 }
 
 template <Binary kKind>
 void binary(ConstBlock a, ConstBlock b, Block output, ptrdiff_t rows, ptrdiff_t columns,
             const PointwiseParameters& /*parameters*/) {
-  for_each_place<4>(a, b, output, rows, columns,
-                    [&](const byte* left, const byte* right, byte* target, auto access) TERCEL_LAMBDA {
-                      const Bits x = a.column_stride == 0 ? broadcast(left) : access.get(left);
-                      const Bits y = b.column_stride == 0 ? broadcast(right) : access.get(right);
-                      access.put(as_bits(VectorMath::apply<kKind>(as_floats(x), as_floats(y))), target);
-                    });
+  const auto run = [&](bool a_is_one, bool b_is_one) TERCEL_LAMBDA {
+    for (ptrdiff_t row = 0; row < rows;
+         ++row, a.data += a.row_stride, b.data += b.row_stride, output.data += output.row_stride) {
+      const Bits one_a = broadcast(a.data);
+      const Bits one_b = broadcast(b.data);
+      for_each_vector<Part, 2>(4 * columns, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
+        const Bits x = a_is_one ? one_a : access.get(a.data + offset);
+        const Bits y = b_is_one ? one_b : access.get(b.data + offset);
+        access.put(as_bits(VectorMath::apply<kKind>(as_floats(x), as_floats(y))), output.data + offset);
+      });
+    }
+  };
+  if (a.column_stride == 0) {
+    run(true, b.column_stride == 0);
+  } else if (b.column_stride == 0) {
+    run(false, true);
+  } else {
+    run(false, false);
+  }
 }
 
 template <Binary kKind>
@@ -100,21 +115,21 @@ void binary_activations(ConstBlock a, ConstBlock b, Block output, ptrdiff_t rows
   const int zero_point = parameters.output.zero_point;
   const int lowest = parameters.lowest;
   const int highest = parameters.highest;
-  for_each_place<1>(a, b, output, rows, columns,
-                    [&]<class Access>(const byte* left, const byte* right, byte* target, Access access) TERCEL_LAMBDA {
-                      const auto quarter = [&](const byte* source, ptrdiff_t stride, int index) TERCEL_LAMBDA {
-                        if (stride == 0) return hn::Set(kInts, static_cast<Activation>(*source));
-                        return std::is_same_v<Access, Whole> ? load_widened(source + index * kLanes)
-                                                             : widen_quarter(access.get(source), index);
-                      };
-                      Floats scaled[4];
-                      TERCEL_UNROLL for (int i = 0; i < 4; ++i) {
-                        scaled[i] = VectorMath::apply<kKind>(to_real(quarter(left, a.column_stride, i), a_scale),
-                                                             to_real(quarter(right, b.column_stride, i), b_scale)) *
-                                    reciprocal;
-                      }
-                      access.put(clamp_activations(to_activations(scaled, zero_point), lowest, highest), target);
-                    });
+  for_each_place(a, b, output, rows, columns,
+                 [&]<class Access>(const byte* left, const byte* right, byte* target, Access access) TERCEL_LAMBDA {
+                   const auto quarter = [&](const byte* source, ptrdiff_t stride, int index) TERCEL_LAMBDA {
+                     if (stride == 0) return hn::Set(kInts, static_cast<Activation>(*source));
+                     return std::is_same_v<Access, Whole> ? load_widened(source + index * kLanes)
+                                                          : widen_quarter(access.get(source), index);
+                   };
+                   Floats scaled[4];
+                   TERCEL_UNROLL for (int i = 0; i < 4; ++i) {
+                     scaled[i] = VectorMath::apply<kKind>(to_real(quarter(left, a.column_stride, i), a_scale),
+                                                          to_real(quarter(right, b.column_stride, i), b_scale)) *
+                                 reciprocal;
+                   }
+                   access.put(clamp_activations(to_activations(scaled, zero_point), lowest, highest), target);
+                 });
 }
 
 void quantize(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff_t columns,
@@ -122,7 +137,7 @@ void quantize(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrd
   const ByteScale scale = parameters.output;
   const bool divide = parameters.divide;
   const Floats factor = hn::Set(kFloats, divide ? scale.scale : 1 / scale.scale);
-  for_each_place<1, Prefix>(
+  for_each_place<Prefix>(
       a, {}, output, rows, columns, [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
         Floats scaled[4];
         TERCEL_UNROLL for (int i = 0; i < 4; ++i) {
@@ -138,15 +153,15 @@ void quantize(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrd
 void dequantize(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff_t columns,
                 const PointwiseParameters& parameters) {
   const ByteScale scale = parameters.a;
-  for_each_place<1, Prefix>(
-      a, {}, output, rows, columns, [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
-        const Bits bytes = flipped(access.get(source), scale);
-        TERCEL_UNROLL for (int i = 0; i < 4; ++i) {
-          with_quarter(access, i, [&](auto quarter) TERCEL_LAMBDA {
-            quarter.put(as_bits(to_real(widen_quarter(bytes, i), scale)), target + i * kVectorBytes);
-          });
-        }
-      });
+  for_each_place<Prefix>(a, {}, output, rows, columns,
+                         [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
+                           const Bits bytes = flipped(access.get(source), scale);
+                           TERCEL_UNROLL for (int i = 0; i < 4; ++i) {
+                             with_quarter(access, i, [&](auto quarter) TERCEL_LAMBDA {
+                               quarter.put(as_bits(to_real(widen_quarter(bytes, i), scale)), target + i * kVectorBytes);
+                             });
+                           }
+                         });
 }
 
 void clamp_bytes(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff_t columns,
@@ -155,7 +170,7 @@ void clamp_bytes(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, p
   const ByteScale after = parameters.output;
   const int lowest = parameters.lowest;
   const int highest = parameters.highest;
-  for_each_place<1>(
+  for_each_place(
       a, {}, output, rows, columns, [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
         access.put(flipped(clamp_activations(flipped(access.get(source), before), lowest, highest), after), target);
       });
@@ -171,18 +186,18 @@ void look_up(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdi
     differences[row] = hn::Xor(hn::LoadDup128(kBytes, table + 16 * row),
                                row % 8 == 0 ? hn::Zero(kBytes) : hn::LoadDup128(kBytes, table + 16 * (row - 1)));
   }
-  for_each_place<1>(
-      a, {}, output, rows, columns, [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
-        const Bytes bytes = hn::BitCast(kBytes, access.get(source));
-        Bytes index = hn::And(bytes, hn::Set(kBytes, 0x7F));
-        Bytes lower = hn::Zero(kBytes);
-        Bytes upper = hn::Zero(kBytes);
-        TERCEL_UNROLL for (int row = 0; row < 8; ++row, index -= hn::Set(kBytes, 16)) {
-          lower = hn::Xor(lower, shuffle_or_zero(differences[row], index));
-          upper = hn::Xor(upper, shuffle_or_zero(differences[row + 8], index));
-        }
-        access.put(as_bits(hn::IfThenElse(hn::TestBit(bytes, hn::Set(kBytes, 0x80)), upper, lower)), target);
-      });
+  for_each_place(a, {}, output, rows, columns,
+                 [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
+                   const Bytes bytes = hn::BitCast(kBytes, access.get(source));
+                   Bytes index = hn::And(bytes, hn::Set(kBytes, 0x7F));
+                   Bytes lower = hn::Zero(kBytes);
+                   Bytes upper = hn::Zero(kBytes);
+                   TERCEL_UNROLL for (int row = 0; row < 8; ++row, index -= hn::Set(kBytes, 16)) {
+                     lower = hn::Xor(lower, shuffle_or_zero(differences[row], index));
+                     upper = hn::Xor(upper, shuffle_or_zero(differences[row + 8], index));
+                   }
+                   access.put(as_bits(hn::IfThenElse(hn::TestBit(bytes, hn::Set(kBytes, 0x80)), upper, lower)), target);
+                 });
 }
 
 }  // namespace

@@ -44,10 +44,12 @@ struct MultiplyArguments {
   const ptrdiff_t* output_pixels = nullptr;
   ptrdiff_t pixels = 0;
   const byte* weights = nullptr;
-  const std::int32_t* taps = nullptr;  // where each step of the sum reads, from the pixel
-  ptrdiff_t tap_count = 0;             // at least 1
-  int vectors = 0;                     // the panel's width
-  int channels = 0;                    // to be stored; more than (vectors - 1) * lanes
+  // Where each step of the sum reads, from the pixel. Where quads saturate, the first tap of each run is complemented,
+  // and a negative number follows the last.
+  const std::int32_t* taps = nullptr;
+  ptrdiff_t tap_count = 0;  // at least 1
+  int vectors = 0;          // the panel's width
+  int channels = 0;         // to be stored; more than (vectors - 1) * lanes
   Finish finish;
 };
 inline constexpr int kPixelSlack = 8;

@@ -158,33 +158,57 @@ Chain::Chain(const Kernels& kernels, std::span<const Link> links) {
       continue;
     }
     links_.push_back(link);
+    others_ += link.other == ir::kAbsent ? 0 : 1;
     cycles_ += (is_transcendental(link.parameters.function.kind) ? 8.0 : link.size == 1 ? 4.0 : 2.0) / kernels.lanes;
   }
 }
 
 void Chain::run(ConstBlock source, Block target, const ConstBlock* others, ptrdiff_t rows, ptrdiff_t columns) const {
-  if (links_.size() == 1) {
+  constexpr ptrdiff_t kPiece = 1024;
+  struct alignas(kAlignment) Piece {
+    std::array<byte, 4 * kPiece> bytes;
+  };
+  // An operand that is one short row for all is repeated to fill a piece, which can then be taken as one long row.
+  const auto is_repeated = [&](const ConstBlock& other) {
+    return other.row_stride == 0 && other.column_stride != 0 && columns < 128 &&
+           (columns % 32 == 0 ? rows * columns >= 4 * kPiece : rows >= 16);
+  };
+  if (links_.size() == 1 && (links_[0].other == ir::kAbsent || !is_repeated(others[0]))) {
     run_link(links_[0], source, links_[0].other == ir::kAbsent ? source : others[0], target, rows, columns);
     return;
   }
-  constexpr ptrdiff_t kPiece = 1024;
-  alignas(kAlignment) byte between[2][4 * kPiece];  // NOLINT(*-c-arrays)
   const ptrdiff_t width = std::min(columns, kPiece);
   const ptrdiff_t height = kPiece / width;
+  std::array<Piece, kMaxOthers> repeats;  // NOLINT(*-member-init)
+  for (std::size_t i = 0; i < others_; ++i) {
+    if (!is_repeated(others[i])) continue;
+    byte* bytes = repeats[i].bytes.data();
+    const ptrdiff_t total = std::min(height, rows) * columns * others[i].column_stride;
+    for (ptrdiff_t done = std::copy_n(others[i].data, columns * others[i].column_stride, bytes) - bytes; done < total;
+         done *= 2) {
+      std::copy_n(bytes, std::min(done, total - done), bytes + done);
+    }
+  }
+
+  std::array<Piece, 2> between;  // NOLINT(*-member-init)
   for (ptrdiff_t top = 0; top < rows; top += height) {
     for (ptrdiff_t left = 0; left < columns; left += width) {
       const auto piece_of = [&](auto block) {
         block.data += top * block.row_stride + left * block.column_stride;
         return block;
       };
+      const auto other_piece = [&](std::size_t i) {
+        return is_repeated(others[i])
+                   ? ConstBlock{repeats[i].bytes.data(), columns * others[i].column_stride, others[i].column_stride}
+                   : piece_of(others[i]);
+      };
       const ptrdiff_t count = std::min(width, columns - left);
-      const ConstBlock* other = others;
       ConstBlock flowing = piece_of(source);
-      for (std::size_t i = 0; i < links_.size(); ++i) {
+      for (std::size_t i = 0, other = 0; i < links_.size(); ++i) {
         const Link& link = links_[i];
-        const Block result =
-            i + 1 == links_.size() ? piece_of(target) : Block{between[i % 2], count * link.size, link.size};
-        run_link(link, flowing, link.other == ir::kAbsent ? flowing : piece_of(*other++), result,
+        const Block result = i + 1 == links_.size() ? piece_of(target)
+                                                    : Block{between[i % 2].bytes.data(), count * link.size, link.size};
+        run_link(link, flowing, link.other == ir::kAbsent ? flowing : other_piece(other++), result,
                  std::min(height, rows - top), count);
         flowing = result;
       }

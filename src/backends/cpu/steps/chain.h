@@ -58,6 +58,7 @@ class Chain {
 
  private:
   std::vector<Link> links_;
+  std::size_t others_ = 0;
   double cycles_ = 0;
 };
 

@@ -79,26 +79,29 @@ Arithmetic choose_arithmetic(const Kernels& kernels, const Filter& filter) {
   if (pairs.run == nullptr || quads.run == nullptr)
     return pairs.run == nullptr ? Arithmetic::kQuads : Arithmetic::kPairs;
 
-  // Quads are faster unless too many taps have to be repeated. A few panels show how many do.
-  constexpr int64_t kSamples = 6;
+  // Quads are faster unless too many taps have to be repeated, which also cuts their runs short. A few panels show how
+  // many.
+  constexpr int64_t kSamples = 4;
   const std::vector<Span> panels = dense_panels(kernels, quads, filter);
   const int64_t length = filter.rows() * filter.columns() * filter.depth();
-  const int64_t taps = divide_up<int64_t>(length, 4);
-  std::vector<std::int16_t> weights(4 * taps);
-  int64_t quad_taps = 0;
-  int64_t pair_taps = 0;
+  std::vector<std::int16_t> weights(round_up<int64_t>(length, 4));
+  int64_t sampled = 0;
+  int64_t repeated = 0;
   for (int64_t i = 0; i < std::ssize(panels); i += divide_up<int64_t>(std::ssize(panels), kSamples)) {
-    std::vector<std::uint8_t> marks(taps);
+    std::vector<std::uint8_t> marks(weights.size() / 4);
     for (int64_t channel = panels[i].first; channel < panels[i].end(); ++channel) {
       centre_weights(filter, channel, weights.data());
       mark_large_quads(kernels, weights.data(), marks);
     }
-    quad_taps += filter.rows() * divide_up<int64_t>(length / filter.rows(), 4) + std::ranges::count(marks, 1);
-    pair_taps += filter.rows() * divide_up<int64_t>(length / filter.rows(), 2);
+    sampled += std::ssize(marks);
+    repeated += std::ranges::count(marks, 1);
   }
-  const bool quads_win = static_cast<float>(4 * quad_taps) / quads.macs_per_cycle <
-                         static_cast<float>(2 * pair_taps) / pairs.macs_per_cycle;
-  return quads_win ? Arithmetic::kQuads : Arithmetic::kPairs;
+  const auto taps = [&](int64_t per_lane) { return static_cast<double>(divide_up(length / filter.rows(), per_lane)); };
+  const double share = static_cast<double>(repeated) / static_cast<double>(sampled);
+  const double widening = 6.0 / static_cast<double>(filter.outputs() * filter.rows() * filter.columns());
+  const double quad_cost = std::min(1.25 + 0.5 * share, 1.55) * (1 + share);  // of a tap, beside one of pairs
+
+  return taps(4) * quad_cost < taps(2) * (1 + widening) ? Arithmetic::kQuads : Arithmetic::kPairs;
 }
 
 PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic) {

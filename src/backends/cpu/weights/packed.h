@@ -16,6 +16,7 @@ struct Tap {
   std::int32_t row = 0;
   std::int32_t column = 0;
   std::int32_t channel = 0;
+  bool starts_run = false;  // see runs.h
 };
 
 struct Panel {

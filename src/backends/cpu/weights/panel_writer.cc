@@ -2,17 +2,16 @@
 
 #include <cstring>
 
+#include "backends/cpu/weights/runs.h"
+
 namespace tercel::cpu {
 namespace {
-
-// Where products are first added in pairs of 16 bits: 255 times this is the most that fits.
-constexpr int kPairLimit = 128;
 
 // Takes from two neighbouring weights as much as one quad can multiply exactly.
 void take_pair(std::int16_t* rest, std::int8_t* taken, bool saturates) {
   const int first = std::clamp<int>(rest[0], -128, 127);
   int second = std::clamp<int>(rest[1], -128, 127);
-  if (saturates) second = std::clamp(second, -kPairLimit - std::min(first, 0), kPairLimit - std::max(first, 0));
+  if (saturates) second = std::clamp(second, -kRunLimit - std::min(first, 0), kRunLimit - std::max(first, 0));
   taken[0] = static_cast<std::int8_t>(first);
   taken[1] = static_cast<std::int8_t>(second);
   rest[0] = static_cast<std::int16_t>(rest[0] - first);
@@ -54,7 +53,7 @@ WeightTotals totals_of(const Filter& filter, int64_t channel, std::span<const st
 }
 
 void mark_large_quads(const Kernels& kernels, const std::int16_t* weights, std::span<std::uint8_t> marks) {
-  const int limit = kernels.quads_saturate ? kPairLimit : 2 * kPairLimit;
+  const int limit = kernels.quads_saturate ? kRunLimit : 2 * kRunLimit;
   // Negative if so. It has no branch, and reads whole words, so that the loop below vectorizes.
   const auto is_large = [&](const std::int16_t* pair) {
     std::int32_t word = 0;
@@ -81,7 +80,9 @@ void PanelWriter::reserve(int64_t panels, int64_t lanes) {
 void PanelWriter::set_taps(std::vector<Tap> taps) {
   taps_ = std::move(taps);
   first_tap_ = static_cast<int>(packed_.taps.size());
-  packed_.taps.insert(packed_.taps.end(), taps_.begin(), taps_.end());
+  // Runs give each panel a list of its own.
+  if (packed_.arithmetic != Arithmetic::kQuads || !kernels_.quads_saturate)
+    packed_.taps.insert(packed_.taps.end(), taps_.begin(), taps_.end());
 }
 
 Panel& PanelWriter::add_panel(Span channels, int first_tap, int tap_count) {
@@ -125,29 +126,39 @@ void PanelWriter::write_quads(Span channels, std::span<std::int16_t> matrix) {
   quads_.resize(matrix.size());
   std::ranges::transform(matrix, quads_.begin(), [](std::int16_t weight) { return static_cast<std::int8_t>(weight); });
 
+  rows_.assign(taps * row_bytes, 0);
+  write_lanes({reinterpret_cast<byte*>(rows_.data()), static_cast<ptrdiff_t>(row_bytes), 4}, quads_.data(),
+              channels.count, taps);
   std::vector<Tap> further;
-  std::vector<std::int8_t> further_rows;
   for (int64_t tap = 0; tap < taps; ++tap) {
     bool remains = marks[tap] != 0;
     for (int round = 0; remains; ++round) {
       if (round > 0) further.push_back(taps_[tap]);
-      further_rows.resize(further.size() * row_bytes);
+      rows_.resize((taps + std::ssize(further)) * row_bytes);
+      std::int8_t* row = round == 0 ? &rows_[tap * row_bytes] : &rows_.end()[-row_bytes];
       remains = false;
       for (int64_t i = 0; i < 4 * channels.count; i += 2) {
-        const int64_t place = (i / 4 * taps + tap) * 4 + i % 4;
-        take_pair(&matrix[place], round == 0 ? &quads_[place] : &further_rows.end()[i - row_bytes],
-                  kernels_.quads_saturate);
-        remains |= matrix[place] != 0 || matrix[place + 1] != 0;
+        std::int16_t* rest = &matrix[(i / 4 * taps + tap) * 4 + i % 4];
+        take_pair(rest, row + i, kernels_.quads_saturate);
+        remains |= rest[0] != 0 || rest[1] != 0;
       }
     }
   }
 
-  const int first_tap = further.empty() ? first_tap_ : static_cast<int>(packed_.taps.size());
-  if (!further.empty()) packed_.taps.insert(packed_.taps.end(), taps_.begin(), taps_.end());
-  packed_.taps.insert(packed_.taps.end(), further.begin(), further.end());
-  byte* rows = packed_.at(add_panel(channels, first_tap, static_cast<int>(taps + std::ssize(further)))) + row_bytes;
-  write_lanes({rows, static_cast<ptrdiff_t>(row_bytes), 4}, quads_.data(), channels.count, taps);
-  std::ranges::copy(further_rows, reinterpret_cast<std::int8_t*>(rows + taps * row_bytes));
+  const bool own_taps = kernels_.quads_saturate || !further.empty();
+  const Panel& panel = add_panel(channels, own_taps ? static_cast<int>(packed_.taps.size()) : first_tap_,
+                                 static_cast<int>(taps + std::ssize(further)));
+  byte* target = packed_.at(panel) + row_bytes;
+  if (!kernels_.quads_saturate) {
+    if (own_taps) packed_.taps.insert(packed_.taps.end(), taps_.begin(), taps_.end());
+    packed_.taps.insert(packed_.taps.end(), further.begin(), further.end());
+    std::memcpy(target, rows_.data(), rows_.size());
+    return;
+  }
+  for (const auto [row, starts_run] : arrange_runs(rows_, row_bytes)) {
+    packed_.taps.emplace_back(row < taps ? taps_[row] : further[row - taps]).starts_run = starts_run;
+    std::memcpy(std::exchange(target, target + row_bytes), &rows_[row * row_bytes], row_bytes);
+  }
 }
 
 void PanelWriter::add_integers(Span channels, const Filter& filter, std::span<std::int16_t> matrix) {

@@ -55,7 +55,8 @@ class PanelWriter {
   int64_t capacity_ = 0;
   std::vector<Tap> taps_;
   int first_tap_ = 0;
-  std::vector<std::int8_t> quads_;
+  std::vector<std::int8_t> quads_;  // by channel
+  std::vector<std::int8_t> rows_;   // by tap
 };
 
 }  // namespace tercel::cpu
