@@ -97,6 +97,7 @@ Ints OpenGraph::key(std::span<const Tensor> inputs) const {
 
 Segment::Segment(ir::Graph graph, Backend& backend) {
   remove_unused(graph);
+  settle_shapes(graph);
   if (!std::ranges::all_of(graph.nodes, [&](const ir::Node& node) { return can_be_planned(graph, node); })) {
     graph = split(std::move(graph));
   }

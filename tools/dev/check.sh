@@ -22,10 +22,25 @@ emulate() {
   grep -Eq 'PASSED +\] [1-9]' build/emulated.log || die "no test ran under ${*:2}"
 }
 
+need_emulators() {
+  local packages=()
+  grep -qw avx512_vnni /proc/cpuinfo || mapfile -t packages <tools/emulate/packages.txt
+  need_packages qemu-user "${packages[@]}"
+}
+
+need_everything() {
+  need_compiler
+  need_packages clang-format-19 clang-tidy-19 shellcheck
+  need_python lint # which includes the tests' packages
+  [[ $(uname -m) == x86_64 ]] || return 0
+  need_emulators
+  need_sysroot
+}
+
 test_emulated() {
   [[ $(uname -m) == x86_64 ]] || return 0
-  local cpu packages
-  need_packages qemu-user
+  local cpu
+  need_emulators
   for cpu in Nehalem qemu64; do # the first lacks AVX, and the second SSE4 too
     say "Kernels on an emulated $cpu"
     emulate 10 qemu-x86_64 -cpu "$cpu"
@@ -35,8 +50,6 @@ test_emulated() {
     TERCEL_TEST_VARIANTS=avx_vnni emulate 10 tools/emulate/x86 --avx-vnni
   fi
   if ! grep -qw avx512_vnni /proc/cpuinfo; then
-    mapfile -t packages <tools/emulate/packages.txt
-    need_packages "${packages[@]}"
     say "Kernels with emulated AVX-512"
     TERCEL_TEST_VARIANTS=avx512,avx512_vnni emulate 10 tools/emulate/x86
   fi
