@@ -1,6 +1,7 @@
 #include "harness.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -15,6 +16,11 @@ namespace {
 
 constexpr int64_t kMostElements = 20'000;
 constexpr int64_t kMostWork = 500'000;
+
+// While a file is consumed, memory runs out early, so that no time goes to tensors that are large but within the
+// limits.
+constexpr std::size_t kLargestAllocation = 4 << 20;
+thread_local std::size_t largest_allocation = SIZE_MAX;
 
 // Small numbers of both signs, which are often valid as indices and lengths.
 Tensor small_numbers(DType dtype, const Shape& shape) {
@@ -56,7 +62,7 @@ void attempt(const std::function<void()>& body) {
   try {
     body();
   } catch (const Error&) {           // NOLINT(bugprone-empty-catch)
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): see __asan_default_options
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): see kLargestAllocation
   }
 }
 
@@ -91,13 +97,20 @@ std::filesystem::path scratch_file(std::string_view name, std::string_view conte
 
 }  // namespace tercel::fuzz
 
-// NOLINTBEGIN(readability-identifier-naming): the names are libFuzzer's
+// NOLINTBEGIN(readability-identifier-naming): the names are those of the tools
 extern "C" {
 
-// As on a machine with little memory, so that no time goes to filling tensors that are large but within the limits.
-TERCEL_API const char* __asan_default_options() {
-  return "allocator_may_return_null=1:max_allocation_size_mb=16:quarantine_size_mb=32:malloc_context_size=8:handle_"
-         "abort=1";
+TERCEL_API const char* __asan_default_options() { return "quarantine_size_mb=32:malloc_context_size=8:handle_abort=1"; }
+
+// The linker sends operator new and posix_memalign here.
+void* __real__Znwm(std::size_t size);
+void* __wrap__Znwm(std::size_t size) {
+  if (size > tercel::fuzz::largest_allocation) throw std::bad_alloc();
+  return __real__Znwm(size);
+}
+int __real_posix_memalign(void** memory, std::size_t alignment, std::size_t size);
+int __wrap_posix_memalign(void** memory, std::size_t alignment, std::size_t size) {
+  return size > tercel::fuzz::largest_allocation ? ENOMEM : __real_posix_memalign(memory, alignment, size);
 }
 
 std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);
@@ -112,7 +125,9 @@ std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::s
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   tercel::set_log_handler([](std::string_view /*warning*/) {});
+  tercel::fuzz::largest_allocation = tercel::fuzz::kLargestAllocation;
   tercel::fuzz::attempt([&] { tercel::fuzz::consume({reinterpret_cast<const char*>(data), size}); });
+  tercel::fuzz::largest_allocation = SIZE_MAX;
   return 0;
 }
 }

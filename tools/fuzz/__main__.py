@@ -1,12 +1,14 @@
 """Builds the fuzzers of tests/fuzz with sanitizers, runs each, and lists the kinds of fault that they find."""
 
 import argparse
-import math
 import os
 import re
-import resource
+import signal
 import subprocess
 import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -34,36 +36,54 @@ def collect_seeds(tests: list[str]) -> None:
     subprocess.run([sys.executable, "-m", "pytest", "-q", "--tb=no", "-rN", *plugin, *tests], cwd=ROOT, check=False)
 
 
-def call(name: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-    with TemporaryDirectory() as scratch:  # A fuzzer that crashes cannot tidy up.
-        return subprocess.run(
+@contextmanager
+def running(name: str, arguments: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """A fuzzer, in a process group of its own, all of which is ended afterwards."""
+    with TemporaryDirectory() as scratch, log.open("wb") as output:  # A fuzzer that crashes cannot tidy up.
+        process = subprocess.Popen(
             [BUILD / "tests" / "fuzz" / f"fuzz_{name}", *LIMITS, *arguments],
             env={**os.environ, "TMPDIR": scratch, "UBSAN_OPTIONS": "print_stacktrace=1"},
-            capture_output=True,
-            text=True,
-            errors="replace",
-            check=False,
+            stdout=output,
+            stderr=output,
+            preexec_fn=os.setpgrp,
         )
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
 
 
-def cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def cpu_seconds(group: int) -> float:
+    """Of the group's processes, and of the children that they have waited for."""
+    ticks = 0
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            fields = path.read_bytes().rpartition(b")")[2].split()
+            ticks += sum(map(int, fields[11:15])) if int(fields[2]) == group else 0
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def fuzz(name: str, seconds: float) -> None:
-    """Goes on past faults until it has had `seconds` of CPU time, however busy the machine is."""
-    start = cpu_seconds()
-    inputs, edges = 0, 0
-    while (left := seconds - (cpu_seconds() - start)) > 0:
-        persist = ["-fork=1", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1"]
-        options = [f"-max_total_time={math.ceil(left)}", f"-max_len={LARGEST}", f"-artifact_prefix={FAULTS / name}/"]
-        log = call(name, *persist, *options, CORPUS / name).stderr
-        progress = re.findall(r"^#(\d+): cov: (\d+)", log, re.MULTILINE)
-        if not progress:
-            sys.exit(f"fuzz_{name} did not start:\n{log}")
-        inputs, edges = inputs + int(progress[-1][0]), int(progress[-1][1])
-    print(f"{name}: {inputs} inputs in {cpu_seconds() - start:.0f} s of CPU time reached {edges} edges", flush=True)
+    """Goes on past faults until it has had `seconds` of CPU time after reading its corpus, however busy the machine."""
+    persist = ["-fork=1", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1"]
+    options = [f"-max_len={LARGEST}", "-entropic_scale_per_exec_time=1", f"-artifact_prefix={FAULTS / name}/"]
+    log = BUILD / f"{name}.log"
+    with running(name, [*persist, *options, str(CORPUS / name)], log) as process:
+
+        def wait_until(condition: Callable[[], bool]) -> None:
+            while not condition():
+                if process.poll() is not None:
+                    sys.exit(f"fuzz_{name} stopped; see {log}")
+                time.sleep(1)
+
+        wait_until(lambda: b"starting to fuzz" in log.read_bytes())
+        start = cpu_seconds(process.pid)
+        wait_until(lambda: cpu_seconds(process.pid) - start >= seconds)
+        spent = cpu_seconds(process.pid) - start
+    inputs, edges = [(0, 0), *re.findall(r"^#(\d+): cov: (\d+)", log.read_text(errors="replace"), re.MULTILINE)][-1]
+    print(f"{name}: at least {inputs} inputs in {spent:.0f} s of CPU time reached {edges} edges", flush=True)
 
 
 def kind_of(log: str) -> str:
@@ -79,13 +99,15 @@ def report_faults(name: str) -> int:
     for log in (FAULTS / name).glob("*.log"):
         log.unlink()
     for path in sorted((FAULTS / name).iterdir(), key=lambda path: path.stat().st_size):
-        result = call(name, path)
-        kind = kind_of(result.stderr)
-        if result.returncode == 0 or kind in kinds:
+        log = path.with_suffix(".log")
+        with running(name, [str(path)], log) as process:
+            passed = process.wait() == 0
+        kind = kind_of(log.read_text(errors="replace"))
+        if passed or kind in kinds:
             path.unlink()
+            log.unlink()
             continue
         kinds.add(kind)
-        path.with_suffix(".log").write_text(result.stderr)
         print(f"{kind}\n    {os.path.relpath(path)}", flush=True)
     print(f"{name}: {len(kinds)} kinds of fault", flush=True)
     return len(kinds)
