@@ -138,9 +138,8 @@ ValueId add_reversal(ir::Graph& graph, ValueId x, const Ints& axes) {
       "Slice", {x, backwards, graph.add_ints(Ints(axes.size(), -kPastEnd)), graph.add_ints(axes), backwards});
 }
 
-ValueIds add_split(ir::Graph& graph, ValueId x, int64_t axis, ValueId lengths) {
-  const int64_t count = element_count(graph[lengths].shape);
-  if (count < 1 || count > int64_t{ir::kMaxNodes}) invalid_model("its lengths are {}", describe(graph[lengths].shape));
+ValueIds add_split(ir::Graph& graph, ValueId x, int64_t axis, ValueId lengths, int64_t count) {
+  if (graph[lengths].shape != Shape{count}) invalid_model("it needs a length for each of its {} outputs", count);
   Ints given = fully_known(graph[lengths]) ? known_ints(graph, lengths, "the lengths") : Ints{};
   if (const auto open = std::ranges::find(given, -1); open != given.end()) {
     int64_t others = 0;

@@ -1,4 +1,4 @@
-// Operators with TensorFlow's meaning, which TFLite and OpenVINO both took over.
+// What the TFLite and OpenVINO importers share: mostly operators that both formats took over from TensorFlow.
 //
 // Parameters stay values wherever they can, so that those which follow from a shape follow a new shape too.
 #pragma once
@@ -10,6 +10,8 @@
 namespace tercel {
 
 inline constexpr int64_t kPastEnd = std::numeric_limits<int64_t>::max();
+// The most steps of a loop that is written out as nodes.
+inline constexpr int64_t kMaxUnrolled = 4096;
 
 // The integers in a value that must be known now. `what` names it in the error.
 Ints known_ints(const ir::Graph& graph, ir::ValueId value, std::string_view what);
@@ -36,7 +38,7 @@ ir::ValueId add_strided_slice(ir::Graph& graph, ir::ValueId x, ir::ValueId begin
 ir::ValueId add_slice(ir::Graph& graph, ir::ValueId x, int64_t axis, int64_t start, int64_t end, int64_t step = 1);
 ir::ValueId add_reversal(ir::Graph& graph, ir::ValueId x, const Ints& axes);
 // One of the lengths may be -1, for the rest.
-ir::ValueIds add_split(ir::Graph& graph, ir::ValueId x, int64_t axis, ir::ValueId lengths);
+ir::ValueIds add_split(ir::Graph& graph, ir::ValueId x, int64_t axis, ir::ValueId lengths, int64_t count);
 // The first `batch_axes` axes are common to data and indices.
 ir::ValueId add_gather(ir::Graph& graph, ir::ValueId data, ir::ValueId indices, int64_t axis, int64_t batch_axes);
 // An index outside the depth, a negative one too, switches nothing on.

@@ -70,7 +70,7 @@ ValueIds convert_if(const Layer& layer) {
   ValueIds operands = layer.inputs;  // a branch may read the condition too
   operands.insert(operands.begin(), layer.input(0));
   return add_with_outputs(layer.graph, "If", operands, {{"then_branch", branch("then")}, {"else_branch", branch("else")}},
-                          std::ranges::distance(layer.xml.child("output").children("port")));
+                          layer.output_count());
 }
 
 // Unrolled: the body is added once for each step.
@@ -85,7 +85,7 @@ ValueIds convert_tensor_iterator(const Layer& layer) {
     const ir::Value& value = graph[parameters[input.inner] = outer(input)];
     if (input.axis) steps = value.shape[normalize_axis(*input.axis, value.rank())];
   }
-  if (steps < 1) unsupported("it must have a fixed number of steps");
+  if (steps < 1 || steps > kMaxUnrolled) unsupported("it must have a fixed number of steps, up to {}", kMaxUnrolled);
   std::vector<ValueIds> produced(outputs.size());
   for (int64_t step = 0; step < steps; ++step) {
     for (const Connection& input : inputs) {
@@ -98,7 +98,7 @@ ValueIds convert_tensor_iterator(const Layer& layer) {
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) produced[i].push_back(result_of(results, outputs[i].inner));
   }
-  ValueIds values(std::ranges::distance(layer.xml.child("output").children("port")), kAbsent);
+  ValueIds values(layer.output_count(), kAbsent);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Connection& output = outputs[i];
     if (output.axis && output.backwards) std::ranges::reverse(produced[i]);

@@ -3,6 +3,7 @@
 // Inside the graph, the file's float16 is float32 and its int32 is int64. Only inputs and outputs keep those types.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <pugixml.hpp>
@@ -60,6 +61,7 @@ struct Layer : Settings {
   ValueId optional_input(std::size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }
   const Shape& shape(std::size_t index = 0) const { return graph[input(index)].shape; }
   int rank(std::size_t index = 0) const { return rank_of(shape(index)); }
+  int64_t output_count() const { return std::ranges::distance(xml.child("output").children("port")); }
   // The contents of an input that must be known now.
   Ints constant_ints(std::size_t index) const;
   int64_t constant_integer(std::size_t index) const;

@@ -50,7 +50,7 @@ ValueIds convert_tile(const Layer& layer) {
 
 ValueIds convert_split(const Layer& layer) {
   const int64_t count = layer.integer("num_splits");
-  if (count != std::ranges::distance(layer.xml.child("output").children("port"))) {
+  if (count != layer.output_count()) {
     invalid_model("it must have {} outputs", count);
   }
   return add_with_outputs(layer.graph, "Split", {layer.input(0)}, {{"axis", layer.constant_integer(1)}}, count);
@@ -181,7 +181,7 @@ void add_shaping_converters(Converters& converters) {
       {"Transpose", convert_transpose},
       {"Unsqueeze", direct("Unsqueeze")},
       {"VariadicSplit",
-       [](const Layer& layer) { return add_split(layer.graph, layer.input(0), layer.constant_integer(1), layer.input(2)); }},
+       [](const Layer& layer) { return add_split(layer.graph, layer.input(0), layer.constant_integer(1), layer.input(2), layer.output_count()); }},
   });
 }
 

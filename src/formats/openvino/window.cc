@@ -134,7 +134,8 @@ Converter adaptive_pool(std::string_view reduction, std::string_view window_pool
     for (const int64_t axis : axes) {
       const int64_t length = layer.shape()[axis];
       const int64_t size = sizes[axis - 2];
-      if (length == kFreeAxis || size > int64_t{ir::kMaxNodes}) unsupported("axis {} must have a fixed length", axis);
+      if (length == kFreeAxis || size > kMaxUnrolled) {
+ unsupported("axis {} must have a fixed length, and be pooled to at most {}", axis, kMaxUnrolled);}
       if (length % size == 0) {
         Ints window(sizes.size(), 1);
         window[axis - 2] = length / size;

@@ -24,17 +24,17 @@ ValueIds convert_if(const NodeContext& node) {
 
 // Unrolled. This is how Keras writes recurrent layers, with a counter that starts from a constant.
 ValueIds convert_while(const NodeContext& node) {
-  constexpr int kMaxSteps = 4096;
   const auto& options = required(node.op.options_as_While());
-  ValueIds carried = node.inputs;
-  for (int step = 0; step <= kMaxSteps; ++step) {
+  ValueIds carried;
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) carried.push_back(node.input(i));
+  for (int step = 0; step <= kMaxUnrolled; ++step) {
     const ValueIds condition = node.add_subgraph(node.graph, options.first(), carried);
     if (condition.size() != 1) invalid_model("its condition must give one value");
     if (!fully_known(node.graph[condition[0]])) break;
     if (known_ints(node.graph, condition[0], "its condition") == Ints{0}) return carried;
     carried = node.add_subgraph(node.graph, options.second(), carried);
   }
-  unsupported("it must have a fixed number of steps, up to {}", kMaxSteps);
+  unsupported("it must have a fixed number of steps, up to {}", kMaxUnrolled);
 }
 
 }  // namespace

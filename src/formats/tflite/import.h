@@ -6,7 +6,7 @@
 
 namespace tercel::tflite {
 
-ir::Graph import_model(const SharedBytes& file);
+ir::Graph import_model(const SharedBytes& bytes);
 
 // The operators that can be imported, as TFLite spells them.
 std::vector<std::string> operator_names();

@@ -26,12 +26,11 @@ class Lstm {
         coupled_(node.optional_input(kInputWeights) == kAbsent) {}
 
   ValueId unroll() const {
-    constexpr int64_t kMaxSteps = 4096;
     constexpr int kTanh = 4;
     if (node_.shape().size() != 3) invalid_model("its input must have 3 axes");
     const int time_axis = options_.time_major() ? 0 : 1;
     const int64_t steps = node_.shape()[time_axis];
-    if (steps < 1 || steps > kMaxSteps) unsupported("it must have a fixed number of steps, up to {}", kMaxSteps);
+    if (steps < 1 || steps > kMaxUnrolled) unsupported("it must have a fixed number of steps, up to {}", kMaxUnrolled);
     if (graph_[node_.input(0)].quantization) unsupported("only its weights may be quantized");
     if (options_.activation() != kTanh || options_.diagonal() || node_.optional_input(kNormWeights + 1) != kAbsent) {
       unsupported("it must use tanh and full matrices, and no layer normalization");

@@ -58,7 +58,7 @@ ValueIds convert_split(const NodeContext& node) {
 }
 
 ValueIds convert_split_by_lengths(const NodeContext& node) {
-  return add_split(node.graph, node.input(0), node.constant_integer(2), node.input(1));
+  return add_split(node.graph, node.input(0), node.constant_integer(2), node.input(1), std::ssize(node.declared_outputs));
 }
 
 ValueIds convert_slice(const NodeContext& node) {

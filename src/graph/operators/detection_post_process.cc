@@ -111,8 +111,9 @@ void evaluate_post_process(const Call& call, std::span<Tensor> outputs) {
     for (int64_t i = 0; i < std::ssize(results); ++i) {
       const Selected& result = results[i];
       int64_t row = image * outputs[1].shape()[1] + i * (settings.by_class ? 1 : settings.classes_per_detection);
-      for (const Candidate& guess : settings.by_class ? std::vector<Candidate>{result}
-                                                      : best_classes(settings, scores, first + result.index * stride)) {
+      for (const Candidate& guess : settings.by_class
+                                        ? std::vector<Candidate>{{result.score, result.index, result.label}}
+                                        : best_classes(settings, scores, first + result.index * stride)) {
         std::ranges::copy(std::array{result.box.y0, result.box.x0, result.box.y1, result.box.x1},
                           &outputs[0].values<float>()[row * 4]);
         outputs[1].values<float>()[row] = static_cast<float>(guess.label);

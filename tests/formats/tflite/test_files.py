@@ -87,7 +87,14 @@ def test_if(condition):
 def counting_loop(step):
     """Writes the tanh of each row over the next, as a recurrent layer does."""
     b = Builder()
-    b.add("WHILE", [b.ints([0]), b.input((5, 3))], "While", condSubgraphIndex=1, bodySubgraphIndex=2, out=["int32", "float32"])
+    b.add(
+        "WHILE",
+        [b.ints([0]), b.input((5, 3))],
+        "While",
+        condSubgraphIndex=1,
+        bodySubgraphIndex=2,
+        out=["int32", "float32"],
+    )
     carried = ("int32", [1]), ("float32", [5, 3])
     with b.subgraph(*carried) as (index, _):
         b.add("LESS", [index, b.ints([4])], out="bool")
