@@ -69,14 +69,7 @@ std::vector<Tensor> evaluate(const Graph& graph, const Node& node, std::span<con
     settled = settled && (node.inputs[i] == kAbsent || is_static(graph[node.inputs[i]].shape));
   }
   if (settled) return evaluate_as_typed(graph, node, inputs, checkpoint);
-  std::vector<Tensor> outputs = infer_and_evaluate(graph, node, inputs, checkpoint);
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (const Shape& expected = graph[node.outputs[i]].shape; !may_be_same(outputs[i].shape(), expected)) {
-      invalid_argument("for these inputs, it gives {} in place of {}", describe(outputs[i].shape()),
-                       describe(expected));
-    }
-  }
-  return outputs;
+  return infer_and_evaluate(graph, node, inputs, checkpoint);
 }
 
 std::vector<Tensor> evaluate_as_typed(const Graph& graph, const Node& node, std::span<const Tensor> inputs,

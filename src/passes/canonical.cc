@@ -30,7 +30,7 @@ bool matmul_as_convolution(Rewriter& rewriter, const Node& node) {
   const int64_t depth = call.shape().back();
   const ValueId pixels = graph.add_reshape(node.inputs[0], {1, 1, element_count(call.shape()) / depth, depth});
   Value rows = weights;
-  if (column_axis == 1) rows.constant = transpose(*weights.constant, {1, 0});
+  if (column_axis == 1) rows.constant = rewriter.transposed(node.inputs[1]);
   const ValueId filters = reshape_weights(graph, graph.add_value(rows), {weights.shape[column_axis], 1, 1, depth}, 0);
   const ValueId result =
       graph.add("Conv", {pixels, filters, node.input(2)}, {{"channels_last", 1}}, graph.add_value_like(node.output()));
@@ -107,11 +107,38 @@ bool gather_as_slice(Rewriter& rewriter, const Node& node) {
   return rewriter.replace(node.output(), graph.add_reshape(slice, call.output().shape));
 }
 
+// Indices that are only repeated along the other axes pick, or place, whole slices.
+bool elements_as_slices(Rewriter& rewriter, const Node& node) {
+  Graph& graph = rewriter.graph();
+  const Call call = rewriter.call(node);
+  const Node* repeat = rewriter.producer(node.inputs[1]);
+  if (repeat == nullptr || (!repeat->is("Expand") && !repeat->is("Tile"))) return false;
+  const int axis = call.axis(0);
+  const int64_t count = call.shape(1)[axis];
+  Shape line(call.rank(), 1);
+  Shape slices = call.shape();
+  line[axis] = slices[axis] = count;
+  const Shape& given = graph[repeat->inputs[0]].shape;
+  if (slices != call.shape(1) || element_count(given) != count || element_count(broadcast(given, line)) != count)
+    return false;
+  const ValueId output = graph.add_value_like(node.output());
+  if (node.is("GatherElements")) {
+    graph.add("Gather", {node.inputs[0], graph.add_reshape(repeat->inputs[0], {count})}, {{"axis", axis}}, output);
+  } else if (axis == 0) {
+    graph.add("ScatterND", {node.inputs[0], graph.add_reshape(repeat->inputs[0], {count, 1}), node.inputs[2]},
+              {{"reduction", node.attributes.get<std::string>("reduction", "none")}}, output);
+  } else {
+    return false;
+  }
+  return rewriter.replace(node.output(), output);
+}
+
 }  // namespace
 
 bool choose_canonical_operators(Rewriter& rewriter, const Node& node) {
   if (node.is("MatMul")) return matmul_as_convolution(rewriter, node);
   if (node.is("Gather")) return gather_as_slice(rewriter, node);
+  if (node.is("GatherElements") || node.is("ScatterElements")) return elements_as_slices(rewriter, node);
   if (node.is("DepthToSpace") || node.is("SpaceToDepth")) return block_shuffle_as_transpose(rewriter, node);
   if (node.is("AveragePool") && whole_average_as_mean(rewriter, node)) return true;
   return is_window_operator(node) && rewriter.call(node).rank() == 3 && window_in_two_dimensions(rewriter, node);

@@ -1,4 +1,5 @@
-// Settles what the shapes of a graph's inputs decide: which branch an If takes, and lengths that follow from constants.
+// Settles what the shapes of a graph's inputs decide: which branch an If takes, how many steps a Loop has, and
+// lengths that follow from constants.
 #include "graph/operators/control.h"
 
 #include "graph/evaluation.h"
@@ -46,52 +47,108 @@ bool fold_in_place(Graph& graph, const Node& node) {
   return true;
 }
 
-// The nodes of `branch`, with their values moved into `graph`, that stand for the If `node`.
-std::vector<Node> nodes_of_branch(Graph& graph, const Node& node, const Graph& branch) {
-  ValueIds ids(branch.values.size(), kAbsent);
-  for (std::size_t i = 0; i < branch.inputs.size(); ++i) ids[branch.inputs[i].value] = node.inputs[i + 1];
-  const auto move_in = [&](ValueId& id) {
-    if (id == kAbsent) return;
-    if (ids[id] == kAbsent) ids[id] = graph.add_value(branch[id]);
-    id = ids[id];
-  };
-  std::vector<Node> nodes(branch.nodes.begin(), branch.nodes.end());
-  for (Node& inner : nodes) {
-    std::ranges::for_each(inner.inputs, move_in);
-    std::ranges::for_each(inner.outputs, move_in);
+class Settler {
+ public:
+  Settler(Graph& graph, std::vector<bool> to_fold) : graph_(graph), to_fold_(std::move(to_fold)) {}
+
+  void place(const Node& node) {
+    in_context([&] { return describe(node); },
+               [&] {
+                 if ((node.is("If") && take_branch(node)) || (node.is("Loop") && unroll(node))) return;
+                 graph_.add_node(node);
+                 if (node.output() < std::ssize(to_fold_) && to_fold_[node.output()] && fold_in_place(graph_, node)) {
+                   graph_.nodes.pop_back();
+                 }
+               });
   }
-  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-    ValueId result = branch.outputs[i].value;
-    move_in(result);
-    nodes.push_back({&operator_named("Identity"), node.name, {result}, {node.outputs[i]}});
+
+ private:
+  // Adds the nodes of a subgraph, and returns its outputs. `ids` are the graph's values for its constants, once they
+  // exist.
+  ValueIds write_out(const Graph& subgraph, const ValueIds& arguments, ValueIds& ids) {
+    ids.resize(subgraph.values.size(), kAbsent);
+    for (std::size_t i = 0; i < arguments.size(); ++i) ids[subgraph.inputs[i].value] = arguments[i];
+    const auto read = [&](ValueId& id) {
+      if (id != kAbsent) id = ids[id] = ids[id] == kAbsent ? graph_.add_value(subgraph[id]) : ids[id];
+    };
+    for (Node node : subgraph.nodes) {
+      --budget_;
+      std::ranges::for_each(node.inputs, read);
+      for (ValueId& id : node.outputs) id = ids[id] = graph_.add_value(subgraph[id]);
+      place(node);
+    }
+    ValueIds outputs;
+    for (const Port& port : subgraph.outputs) read(outputs.emplace_back(port.value));
+    return outputs;
   }
-  return nodes;
-}
+
+  bool give(const Node& node, const ValueIds& results) {
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) graph_.add("Identity", {results[i]}, {}, node.outputs[i]);
+    return true;
+  }
+
+  bool take_branch(const Node& node) {
+    const std::optional<Graph> branch = chosen_branch({graph_, node});
+    if (!branch) return false;
+    types_from_branch({graph_, node}, *branch);
+    ValueIds ids;
+    return give(node, write_out(*branch, {node.inputs.begin() + 1, node.inputs.end()}, ids));
+  }
+
+  std::optional<int64_t> known_number(ValueId id) const {
+    const Value& value = graph_[id];
+    if (!fully_known(value) || element_count(value.shape) != 1) return std::nullopt;
+    return to_vector<int64_t>(value.constant.value_or(value.derived.value_or(Tensor())))[0];
+  }
+
+  // Adds nothing unless the loop is known to end, and soon.
+  bool unroll(const Node& node) {
+    const Graph& body = *node.attributes.get<std::shared_ptr<const Graph>>("body");
+    const auto carried = static_cast<std::size_t>(node.attributes.get<int64_t>("carried"));
+    const std::optional<int64_t> steps = known_number(node.inputs[0]);
+    const std::size_t node_count = graph_.nodes.size();
+    ValueIds state = node.inputs;
+    ValueIds ids;
+    std::vector<ValueIds> collected(node.outputs.size());
+    int64_t step = 0;
+    const auto has_ended = [&] { return step >= steps || known_number(state[1]) == 0; };
+    for (; steps && !has_ended() && known_number(state[1]) && --budget_ > 0; ++step) {
+      state[0] = graph_.add_constant(make_scalar(step));
+      state[1] = graph_.add_constant(make_scalar(true));
+      const ValueIds results = write_out(body, state, ids);
+      std::copy_n(results.begin(), 1 + carried, state.begin() + 1);
+      for (std::size_t i = carried; i < collected.size(); ++i) {
+        collected[i].push_back(graph_.add("Unsqueeze", {results[1 + i], graph_.add_ints({0})}));
+      }
+    }
+    if (step == 0 || !has_ended()) {
+      graph_.nodes.resize(node_count);
+      return false;
+    }
+    ValueIds results;
+    for (std::size_t i = 0; i < collected.size(); ++i) {
+      results.push_back(i < carried ? state[2 + i] : graph_.add("Concat", collected[i], {{"axis", 0}}));
+    }
+    return give(node, results);
+  }
+
+  Graph& graph_;
+  std::vector<bool> to_fold_;
+  int64_t budget_ = 30'000;  // of nodes, for all loops together
+};
 
 }  // namespace
 
 void settle_shapes(Graph& graph) {
-  if (std::ranges::none_of(graph.nodes, [&](const Node& node) { return node.is("If") || has_free_axis(graph, node); }))
+  if (std::ranges::none_of(graph.nodes,
+                           [&](const Node& node) { return has_subgraphs(node) || has_free_axis(graph, node); }))
     return;
   const std::vector<bool> to_fold = find_values_to_fold(graph);
   if (std::ranges::count(to_fold, true) == 0 && std::ranges::none_of(graph.nodes, has_subgraphs)) return;
-  std::deque<Node> waiting = std::exchange(graph.nodes, {});
-  while (!waiting.empty()) {
-    const Node node = std::move(waiting.front());
-    waiting.pop_front();
-    in_context([&] { return describe(node); },
-               [&] {
-                 if (const auto branch = node.is("If") ? chosen_branch({graph, node}) : std::nullopt) {
-                   types_from_branch({graph, node}, *branch);
-                   const std::vector<Node> inner = nodes_of_branch(graph, node, *branch);
-                   waiting.insert(waiting.begin(), inner.begin(), inner.end());
-                   return;
-                 }
-                 graph.add_node(node);
-                 if (node.output() < std::ssize(to_fold) && to_fold[node.output()] && fold_in_place(graph, node)) {
-                   graph.nodes.pop_back();
-                 }
-               });
+  Settler settler(graph, to_fold);
+  for (const Node& node : std::exchange(graph.nodes, {})) {
+    graph.origin = node.name;
+    settler.place(node);
   }
   remove_unused(graph);
 }

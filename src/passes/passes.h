@@ -14,8 +14,8 @@ namespace tercel::ir {
 // output.
 void optimize(Graph& graph);
 
-// Puts in its place the branch of each If whose condition is known, and works out the lengths that depend on constants
-// alone. It needs no static shapes. `optimize` starts with it.
+// Writes out the branch of each If whose condition is known, and the steps of each Loop whose end is, and works out the
+// lengths that depend on constants alone. It needs no static shapes. `optimize` starts with it.
 void settle_shapes(Graph& graph);
 
 // The parts of it, each in the file of the name that is given.

@@ -82,6 +82,12 @@ bool Rewriter::replace_all(const Node& node, const ValueIds& replacements) {
   return true;
 }
 
+const Tensor& Rewriter::transposed(ValueId matrix) {
+  const auto [entry, is_new] = transposed_.try_emplace(matrix);
+  if (is_new) entry->second = transpose(graph_[matrix].constant.value(), {1, 0});
+  return entry->second;
+}
+
 std::optional<float> constant_number(const Value& value) {
   if (!value.constant || value.dtype != DType::kFloat32 || value.constant->size() != 1) return std::nullopt;
   return value.constant->values<float>()[0];

@@ -34,6 +34,9 @@ class Rewriter {
   ValueIds add_copy(const Node& node, ValueIds inputs, std::optional<ValueId> model = {});
   bool replace_all(const Node& node, const ValueIds& replacements);
 
+  // A constant matrix, transposed. Its memory is shared by all who ask, as the steps of an unrolled loop do.
+  const Tensor& transposed(ValueId matrix);
+
  private:
   explicit Rewriter(Graph& graph) : graph_(graph), uses_(count_uses(graph)) {}
   void record_new_nodes(bool count_their_inputs);
@@ -44,6 +47,7 @@ class Rewriter {
   std::vector<const Node*> producers_;
   std::vector<ValueId> replacements_;
   std::size_t recorded_ = 0;
+  std::map<ValueId, Tensor> transposed_;
 };
 
 // The number in a float constant of one element.

@@ -1,5 +1,7 @@
 """What exporters spell out is put back together, what only looks like it is left alone, and the answers stay right."""
 
+import json
+
 import numpy as np
 import pytest
 from formats.onnx.building import check, noise, operators_of, parse
@@ -28,7 +30,7 @@ def spelled(formula, shape):
     def operator(kind):
         def call(*inputs, **attributes):
             inputs = [constant(item) if isinstance(item, list) else item for item in inputs]
-            settings = ", ".join(f"{name} = {value!r}" for name, value in attributes.items())
+            settings = ", ".join(f"{name} = {json.dumps(value)}" for name, value in attributes.items())
             text = f"{kind}{f'<{settings}>' if settings else ''}({', '.join(inputs)})"
             if text not in names:
                 names[text] = f"v{len(names)}"
@@ -80,6 +82,15 @@ WEIGHTS = f"Softmax(MatMul({HEADS}, Transpose({HEADS}, perm=[0, 1, 3, 2])))"
         ("Div(x, Expand(ReduceMax(x, last), Shape(x)))", "ReduceMax Div"),
         ("Gather(x, index, axis=1)", "Slice"),
         ("Gather(x, [0, 1, 3], axis=1)", "Gather"),
+        (
+            "GatherElements(x, Expand(ArgMax(ReduceMax(x, [0, 1]), axis=2), [2, 5, 1]), axis=2)",
+            "ReduceMax ArgMax Gather",
+        ),
+        ("GatherElements(x, Tile(ArgMax(x, axis=1), [1, 2, 1]), axis=1)", "ArgMax Tile GatherElements"),
+        (
+            "ScatterElements(x, Expand(Cast(Less(ReduceMax(x, [1, 2]), two), to=7), [2, 5, 8]), x, reduction='add')",
+            "ReduceMax Less Cast ScatterND",
+        ),
         ("Add(Mul(Reshape(MatMul(x, matrix), [10, 8]), gamma), beta)", "Conv"),
         ("ReduceSum(x, [0, 2])", "ReduceSum ReduceSum"),
         ("Transpose(Reshape(Transpose(x, perm=[0, 2, 1]), [4, 4, 5]), perm=[2, 0, 1])", "Transpose"),

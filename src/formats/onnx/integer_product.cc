@@ -52,7 +52,8 @@ class IntegerProduct {
     const int64_t channels = filters.shape()[0];
     const int64_t depth = filters.shape()[1];
     const int64_t window = taps();
-    if (zeros.size() != 1 && std::ssize(zeros) != channels) invalid_model("{} zero points do not fit {} channels", zeros.size(), channels);
+    if (zeros.size() != 1 && std::ssize(zeros) != channels)
+      invalid_model("{} zero points do not fit {} channels", zeros.size(), channels);
     const std::span<const std::int16_t> numbers = filters.values<std::int16_t>();
     std::vector<float> tap_sums(channels * window);
     Ints sizes(channels);  // of each channel's weights in the present part
@@ -77,10 +78,17 @@ class IntegerProduct {
     const std::int32_t middle = x_.dtype() == DType::kUint8 ? 128 : 0;
     const std::vector<Term> sums =
         sums_from(starts, {{1}, {middle}}, {std::vector<float>(zeros.size(), 1), zeros, convolves_ ? 0 : 1});
-    const Term shift = middle - (x_zero == kAbsent ? node_.integer(0) : node_.term(x_zero).reshape({x_.ints({})})).cast(DType::kFloat32);
+    const Term shift =
+        middle -
+        (x_zero == kAbsent ? node_.integer(0) : node_.term(x_zero).reshape({x_.ints({})})).cast(DType::kFloat32);
     const Term of_ones = product_with_ones(tap_sums, channels);
-    const Term result = total(sums) + shift.cast(DType::kInt32) * of_ones.cast(DType::kInt32);
-    if (sums.size() == 1) node_.notes.as_float[result] = sums[0] + shift * of_ones;
+    if (sums.size() > 1) return total(sums) + shift.cast(DType::kInt32) * of_ones.cast(DType::kInt32);
+    // Worked out with channels last, as the sums that it is added to will be.
+    const Ints order = channels_last_permutation(of_ones.rank());
+    const Term correction = (shift * of_ones.transpose(order)).transpose(inverse(order));
+
+    const Term result = total({sums[0], correction});
+    node_.notes.as_float[result] = sums[0] + correction;
     return result;
   }
 
@@ -92,24 +100,30 @@ class IntegerProduct {
     shape[1] = 1;
     const Term filters = node_.term(node_.graph.add_constant(make_tensor(tap_sums, shape)));
     const Ints pads = attributes_.get("pads", Ints{});
-    if (!attributes_.get("auto_pad", std::string()).starts_with("SAME") && std::ranges::count(pads, 0) == std::ssize(pads)) {
+    if (!attributes_.get("auto_pad", std::string()).starts_with("SAME") &&
+        std::ranges::count(pads, 0) == std::ssize(pads)) {
       return filters.reduce("ReduceSum", axes_between(2, w_.rank())).squeeze({1});
     }
     ir::Attributes ungrouped = attributes_;
     ungrouped.erase("group");
-    return filters.number(1).apply("Expand", {Term::concat({x_.ints({1, 1}), x_.lengths(2)})}).apply("Conv", {filters}, ungrouped);
+    return filters.number(1)
+        .apply("Expand", {Term::concat({x_.ints({1, 1}), x_.lengths(2)})})
+        .apply("Conv", {filters}, ungrouped);
   }
 
   // The float32 sums over the parts of the depth that begin at `starts`.
   std::vector<Term> sums_from(const Ints& starts, const Quantization& of_x, const Quantization& of_w) const {
-    if (starts.size() > 1 && attributes_.integer("group", 1) != 1) unsupported("its groups are too deep for an exact sum");
+    if (starts.size() > 1 && attributes_.integer("group", 1) != 1)
+      unsupported("its groups are too deep for an exact sum");
     std::vector<Term> sums;
     for (std::size_t i = 0; i < starts.size(); ++i) {
       const auto part = [&](Term operand, int axis, const Quantization& quantization) {
         const int64_t end = i + 1 < starts.size() ? starts[i + 1] : kMaxElements;
-        return as_quantized(node_.graph, starts.size() > 1 ? operand.slice(axis, starts[i], end) : operand, quantization);
+        return as_quantized(node_.graph, starts.size() > 1 ? operand.slice(axis, starts[i], end) : operand,
+                            quantization);
       };
-      sums.push_back(node_.term(node_.graph.add(type_, {part(x_, convolves_ ? 1 : -1, of_x), part(w_, depth_axis_, of_w)}, attributes_)));
+      sums.push_back(node_.term(
+          node_.graph.add(type_, {part(x_, convolves_ ? 1 : -1, of_x), part(w_, depth_axis_, of_w)}, attributes_)));
     }
     return sums;
   }

@@ -35,7 +35,9 @@ inline Types like_input(const Call& call) { return {{call.dtype(), call.shape()}
 // For a shape rule that has had to assume a rank while lengths were free: the nodes that follow were made for that
 // rank.
 inline void expect_rank_as_assumed(const Call& call, int output, const Shape& shape) {
-  if (call.output(output).typed && call.output(output).rank() != rank_of(shape)) {
+  const Value& assumed = call.output(output);
+  const bool one_number = element_count(shape) == 1 && assumed.rank() + rank_of(shape) == 1;
+  if (assumed.typed && assumed.rank() != rank_of(shape) && !one_number) {
     unsupported("output {} has {} axes for these inputs, and {} for others; export the model for a fixed size", output,
                 shape.size(), call.output(output).rank());
   }

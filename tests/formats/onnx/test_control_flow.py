@@ -11,7 +11,8 @@ SQUEEZE = parse(
     """g (float[1,3,H,W] x) => (y) {
         height = Shape<start = 2, end = 3>(x)
         flat = Equal(height, one)
-        squeezed = If(flat) <then_branch = t () => (r) { r = Squeeze(x, two) }, else_branch = e () => (s) { s = Identity(x) }>
+        squeezed = If(flat) <then_branch = t () => (r) { r = Squeeze(x, two) },
+            else_branch = e () => (s) { s = Identity(x) }>
         y = Softmax(squeezed)
     }""",
     one=[1],
@@ -47,7 +48,8 @@ def test_a_condition_on_data(name, dtype, pads):
         f"""g ({name}[1,4,40,40] x) => (y) {{
             mean = ReduceMean<keepdims = 0>(x)
             bright = Greater(mean, zero)
-            y = If(bright) <then_branch = t () => (r) {{ r = Conv<pads = {pads}>(x, w) }}, else_branch = e () => (s) {{ s = Neg(x) }}>
+            y = If(bright) <then_branch = t () => (r) {{ r = Conv<pads = {pads}>(x, w) }},
+                else_branch = e () => (s) {{ s = Neg(x) }}>
         }}""",
         zero=dtype(0),
         w=noise(4, 4, 3, 3).astype(dtype),
@@ -71,6 +73,27 @@ def test_a_loop_whose_state_grows():
         k=np.float32([[2, 3]]),
     )
     check(model, *({"x": noise(5, 2), "most": np.array(most)} for most in (0, 2, 5)))
+
+
+def test_a_loop_whose_end_is_known_is_written_out():
+    model = parse(
+        """g (float[9,1,64] x) => (last, every) {
+            n, last, every = Loop(most, yes, zero, start) <body = b (int64 i, bool c, count, state) => (
+                bool more, next, new, shown
+            ) {
+                row = Gather(x, count)
+                product = MatMul(state, w)
+                sum = Add(product, row)
+                new = Tanh(sum)
+                shown = Neg(new)
+                next = Add(count, one)
+                more = Less(next, nine)
+            }>
+        }""",
+        most=2**62, yes=True, zero=0, one=1, nine=9, start=noise(1, 64), w=noise(64, 64) / 8,
+    )  # fmt: skip
+    check(model, {"x": noise(9, 1, 64)})
+    assert operators_of(model).count("Tanh") == 9
 
 
 def test_a_loop_with_no_end_is_stopped():
