@@ -54,7 +54,7 @@ def test_cmake_gives_a_package_that_the_examples_build_with(tmp_path, command, d
     output_of("prefix/bin/tercel", "--version", cwd=tmp_path)
     output_of("cmake", "-GNinja", "-S", ROOT / "examples", f"-DCMAKE_PREFIX_PATH={tmp_path}/prefix", cwd=tmp_path)
     output_of("cmake", "--build", ".", "--target", "classify", cwd=tmp_path)
-    files = ["models/mobilenet_v2_1.0_224_inat_bird_quant.tflite", "images/parrot.jpg", "labels/inat_bird_labels.txt"]
+    files = ["models/mobilenet_v2_1.0_224_inat_bird_quant.tflite", "labels/inat_bird_labels.txt", "images/parrot.jpg"]
     assert "Ara macao" in output_of("./classify", *(data / name for name in files), cwd=tmp_path).splitlines()[0]
 
 
