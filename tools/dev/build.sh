@@ -7,6 +7,7 @@ warnings_are_errors=${CI:+ON}
 
 # The build for pip finds its objects in this cache.
 export CCACHE_DIR=${CCACHE_DIR:-$root/build/ccache} CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root}
+export CCACHE_SLOPPINESS=locale # Python sets LC_CTYPE where no locale is set
 
 need_compiler() {
   local libraries
