@@ -66,7 +66,7 @@ std::vector<Tensor> evaluate(const Graph& graph, const Node& node, std::span<con
                              const Checkpoint& checkpoint) {
   bool settled = std::ranges::all_of(node.outputs, [&](ValueId id) { return is_static(graph[id].shape); });
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    settled = settled && (node.inputs[i] == kAbsent || is_static(graph[node.inputs[i]].shape));
+    settled = settled && (node.inputs[i] == kAbsent || graph[node.inputs[i]].shape == inputs[i].shape());
   }
   if (settled) return evaluate_as_typed(graph, node, inputs, checkpoint);
   return infer_and_evaluate(graph, node, inputs, checkpoint);

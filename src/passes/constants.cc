@@ -35,7 +35,7 @@ bool fold_constants(Rewriter& rewriter, const Node& node) {
   Graph& graph = rewriter.graph();
   std::vector<Tensor> results;
   if (std::ranges::all_of(node.outputs, [&](ValueId id) { return fully_known(graph[id]); })) {
-    for (const ValueId id : node.outputs) results.push_back(Tensor(*graph[id].derived));
+    for (const ValueId id : node.outputs) results.push_back(*graph[id].derived);
   } else if (std::ranges::all_of(node.outputs, [&](ValueId id) { return element_count(graph[id].shape) == 0; })) {
     for (const ValueId id : node.outputs) results.emplace_back(graph[id].dtype, graph[id].shape);
   } else {

@@ -33,7 +33,7 @@ inline constexpr std::array kFamilies = {define_elementwise, define_logic,     d
 inline Types like_input(const Call& call) { return {{call.dtype(), call.shape()}}; }
 
 // For a shape rule that has had to assume a rank while lengths were free: the nodes that follow were made for that
-// rank.
+// rank. One number may still come as a list of one, or the other way round.
 inline void expect_rank_as_assumed(const Call& call, int output, const Shape& shape) {
   const Value& assumed = call.output(output);
   const bool one_number = element_count(shape) == 1 && assumed.rank() + rank_of(shape) == 1;

@@ -24,7 +24,7 @@ struct CellRules {
         limit(attributes.get("clip", kInfinity)),
         resets_after_product(attributes.flag("linear_before_reset")),
         couples_gates(attributes.flag("input_forget")) {
-    const auto names = attributes.get<std::vector<std::string>>("activations");
+    const auto& names = attributes.get<std::vector<std::string>>("activations");
     const auto alphas = attributes.get("activation_alpha", std::vector<float>{});
     const auto betas = attributes.get("activation_beta", std::vector<float>{});
     same_length(std::ssize(names), static_cast<int>(kind) + 1, "the numbers of activations given and needed");

@@ -80,7 +80,7 @@ std::vector<Stretch> stretches_of(const Call& call) {
       continue;
     }
     const double length = input == kSizes ? numbers[i] : std::floor(before * static_cast<float>(numbers[i]));
-    if (!(length >= 0 && length < 0x1p31) || before >= 0x1p31F || (before == 0 && length > 0)) {
+    if (std::isnan(length) || length < 0 || length >= 0x1p31 || before >= 0x1p31F || (before == 0 && length > 0)) {
       invalid_model("an axis of length {} cannot be resized to {}", stretch.length, length);
     }
     stretch = {static_cast<int64_t>(length),
@@ -193,7 +193,7 @@ void evaluate_crop_and_resize(const Call& call, std::span<Tensor> outputs) {
     const std::span<float> numbers = outputs[0].values<float>();
     for (int64_t row = 0; row * run < std::ssize(numbers); ++row) {
       const float position = positions[row % std::ssize(positions)];
-      if (!(position >= 0 && position <= static_cast<float>(call.shape()[axis] - 1))) {
+      if (std::isnan(position) || position < 0 || position > static_cast<float>(call.shape()[axis] - 1)) {
         std::fill_n(&numbers[row * run], run, outside);
       }
     }
