@@ -1,4 +1,5 @@
 // Operators that pick, place or mask elements by their positions.
+#include "base/dtype.h"
 #include "formats/onnx/converter.h"
 #include "formats/onnx/proto.h"
 

@@ -1,5 +1,6 @@
 #include "formats/onnx/ordering.h"
 
+#include <algorithm>
 #include <queue>
 #include <unordered_map>
 #include <unordered_set>

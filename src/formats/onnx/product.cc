@@ -1,4 +1,6 @@
 // Products of matrices: Gemm, MatMul and Einsum.
+#include <algorithm>
+
 #include "formats/onnx/converter.h"
 
 namespace tercel::onnx {
@@ -15,12 +17,15 @@ ValueIds convert_gemm(NodeContext& node) {
 }
 
 ValueIds convert_fused_matmul(NodeContext& node) {
-  if (node.take_flag("transBatchA") || node.take_flag("transBatchB")) unsupported("transposed batches are not supported");
+  if (node.take_flag("transBatchA") || node.take_flag("transBatchB"))
+    unsupported("transposed batches are not supported");
   const Term a = node.take_flag("transA") ? transposed_matrix(node.input(0)) : node.input(0);
-  return {a.apply("MatMul", {node.input(1)}, {{"transpose_b", node.take_integer("transB", 0)}}) * node.take("alpha", 1.F)};
+  return {a.apply("MatMul", {node.input(1)}, {{"transpose_b", node.take_integer("transB", 0)}}) *
+          node.take("alpha", 1.F)};
 }
 
-// An operand of Einsum, with a letter for each axis. Those that an ellipsis stands for get digits, counted from its end.
+// An operand of Einsum, with a letter for each axis. Those that an ellipsis stands for get digits, counted from its
+// end.
 struct Labelled {
   Term term;
   std::string labels;
@@ -109,8 +114,8 @@ ValueIds convert_einsum(NodeContext& node) {
   }
   std::string implied = "...";  // and then the letters that occur once, in order
   for (char label = 'A'; label <= 'z'; ++label) implied.append(std::ranges::count(all, label) == 1 ? 1 : 0, label);
-  const std::string result = spelled_out(arrow == std::string::npos ? implied : equation.substr(arrow + 2), std::nullopt,
-                                         static_cast<int>(labels_that("01234567", true, all).size()));
+  const std::string result = spelled_out(arrow == std::string::npos ? implied : equation.substr(arrow + 2),
+                                         std::nullopt, static_cast<int>(labels_that("01234567", true, all).size()));
   Labelled product = operands[0];
   for (std::size_t i = 1; i < operands.size(); ++i) {
     std::string needed = result;
@@ -118,7 +123,8 @@ ValueIds convert_einsum(NodeContext& node) {
     product = contract(product, operands[i], needed);
   }
   product.keep_only(result);
-  if (!std::ranges::is_permutation(product.labels, result)) invalid_model("the result of '{}' has an unknown or repeated label", equation);
+  if (!std::ranges::is_permutation(product.labels, result))
+    invalid_model("the result of '{}' has an unknown or repeated label", equation);
   product.arrange(result);
   return {product.term};
 }
