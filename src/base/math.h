@@ -109,6 +109,14 @@ class Math {
     return exp_of_remainder(x, n) * power_of_two(normal) * power_of_two(n - normal);
   }
 
+  // 2^x for x from -125 to 125. The polynomial is the best of its degree on [-1/2, 1/2], and good to 1e-7.
+  static TERCEL_INLINE V exp2_within_range(V x) {
+    const V shifted = x + set(kShifter);
+    return polynomial(x - (shifted - set(kShifter)), 1.F, 0.693146978F, 0.240222421F, 0.0555073374F, 0.00967151269F,
+                      0.00132647272F) *
+           L::shift_left_23(shifted);
+  }
+
   static TERCEL_INLINE V log(V x) {
     const auto tiny = x < set(0x1p-126F);
     const V scaled = L::select(tiny, x * set(0x1p24F), x);
@@ -144,6 +152,15 @@ class Math {
     return L::max(set(0), x) + twice_atanh(e / (e + set(2)));
   }
 
+  // max(x, 0) - |x| P(X > |x|) for a standard normal X. The polynomial is that tail's logarithm, fitted so that the
+  // result is good to 1.3e-7.
+  static TERCEL_INLINE V gelu(V x) {
+    const V size = L::min(L::abs(x), set(6));
+    const V tail = exp2_within_range(polynomial(size, -1.F, -1.15112769F, -0.459001755F, -0.0531053785F, 0.00788582701F,
+                                                -0.000711074135F, 2.65824667e-05F));
+    return L::max(set(0), x) - size * tail;
+  }
+
   // x tanh(log(1 + e)) with e = exp(x) is x n / (n + 2) with n = e (e + 2).
   static TERCEL_INLINE V mish(V x) {
     const V e = bounded_exp(L::min(set(20), x));
@@ -175,7 +192,7 @@ class Math {
       case Unary::kTanh: return tanh(x);
       case Unary::kSoftplus: return softplus(x);
       case Unary::kMish: return mish(x);
-      case Unary::kGelu: return x * L::multiply_add(erf(x * set(0.707106781F)), set(0.5F), set(0.5F));
+      case Unary::kGelu: return gelu(x);
       case Unary::kGeluTanh:
         return x / (exp2(x * polynomial(x * x, -1.59576912F * kLog2E, -0.0713548163F * kLog2E)) + set(1));
       default: return x;
@@ -220,14 +237,8 @@ class Math {
     return polynomial(r, 1.F, 1.F, 1.F / 2, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720);
   }
 
-  // 2^x, held within the normal floats. The polynomial is the best of its degree on [-1/2, 1/2], and good to 1e-7.
-  static TERCEL_INLINE V exp2(V x) {
-    x = clip(x, set(-125), set(125));
-    const V shifted = x + set(kShifter);
-    return polynomial(x - (shifted - set(kShifter)), 1.F, 0.693146978F, 0.240222421F, 0.0555073374F, 0.00967151269F,
-                      0.00132647272F) *
-           L::shift_left_23(shifted);
-  }
+  // 2^x, held within the normal floats.
+  static TERCEL_INLINE V exp2(V x) { return exp2_within_range(clip(x, set(-125), set(125))); }
   static TERCEL_INLINE V bounded_exp(V x) { return exp2(x * set(kLog2E)); }
 
   // log((1 + s) / (1 - s)) for |s| <= 1/3.

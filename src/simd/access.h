@@ -6,6 +6,13 @@
 namespace tercel::TERCEL_VARIANT {
 namespace {
 
+// Keeps the compiler from holding every multiple of the stride in a register of its own, which it has too few of.
+template <class Byte>
+TERCEL_INLINE void step_pointer(Byte*& pointer, ptrdiff_t stride) {
+  pointer += stride;
+  asm("" : "+r"(pointer));
+}
+
 struct Whole {
   static TERCEL_INLINE Bits get(const byte* source) { return load(source); }
   static TERCEL_INLINE void put(Bits bits, byte* target) { store(bits, target); }

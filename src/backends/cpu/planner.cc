@@ -9,11 +9,18 @@ Planner::Planner(const Machine& machine, const ir::Graph& graph, WeightCache& we
       graph_(graph),
       weights_(weights),
       readers_(find_readers(graph)),
-      placement_(place_values(graph, readers_)) {
+      placement_(place_values(graph, readers_)),
+      inexact_(graph.values.size()) {
   for (const ir::Port& port : graph.outputs) outputs_.insert(port.value);
   for (const ir::Node& node : graph.nodes) {
     positions_.emplace(&node, positions_.size());
-    for (const ir::ValueId output : node.outputs) check_memory(graph[output].size_bytes(), describe(node));
+    const bool inexact =
+        (node.op->macs && graph[node.inputs[0]].dtype == DType::kFloat32) ||
+        std::ranges::any_of(node.inputs, [&](ir::ValueId id) { return id != ir::kAbsent && inexact_[id]; });
+    for (const ir::ValueId output : node.outputs) {
+      check_memory(graph[output].size_bytes(), describe(node));
+      inexact_[output] = inexact;
+    }
   }
 }
 

@@ -26,6 +26,10 @@ class Planner {
   // The only node that needs the value, if no step has claimed it: the value may then stay inside a fused step.
   const ir::Node* sole_reader(ir::ValueId id) const;
 
+  // True if the value follows from a float product, whose last bits differ from CPU to CPU. Kernels that read it may
+  // differ too.
+  bool is_inexact(ir::ValueId id) const { return inexact_[id]; }
+
   // Where a value lies. `use` also notes that the step being built reads or writes it.
   const Operand& place(ir::ValueId id);
   Operand use(ir::ValueId id);
@@ -56,6 +60,7 @@ class Planner {
   WeightCache& weights_;
   Readers readers_;
   Placement placement_;
+  std::vector<bool> inexact_;
   std::unordered_set<ir::ValueId> outputs_;
   std::unordered_map<const ir::Node*, std::size_t> positions_;
   std::unordered_set<const ir::Node*> claimed_;

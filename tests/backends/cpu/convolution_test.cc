@@ -84,6 +84,17 @@ TEST(CpuKernels, DepthwiseConvolution) {
   });
 }
 
+TEST(CpuKernels, UsualDepthwiseConvolution) {
+  check_random_networks(40, [](Network& network) {
+    const int64_t channels = awkward_channels(network) * network.one_of({1, 1, 3});
+    ConvolutionSettings settings = same_size(channels, network.one_of({3, 3, 5, 7}), network.between(1, 2), channels);
+    const int64_t least = network.coin() ? 1 : settings.kernel[1];
+    for (int64_t& pad : settings.pads) pad = least == 1 ? pad : network.between(0, pad);
+    network.output(network.random_followers(network.convolve(
+        network.input({1, least + network.between(0, 6), least + network.between(0, 33), channels}), settings)));
+  });
+}
+
 TEST(CpuKernels, TransposedConvolution) {
   check_random_networks(40, [](Network& network) {
     const int64_t groups = network.one_of({1, 1, 3});
@@ -131,7 +142,7 @@ TEST(CpuLargeLayers, AreCutIntoManyTiles) {
   });
 }
 
-TEST(CpuPlans, FuseExpandAndDepthwise) {
+TEST(CpuPlans, FuseADepthwiseLayerWithItsNeighbours) {
   for (const Storage storage : kStorages) {
     Network network(storage, 1);
     const ir::ValueId input = network.input({1, 112, 112, 24});
@@ -139,7 +150,7 @@ TEST(CpuPlans, FuseExpandAndDepthwise) {
     const ir::ValueId wide =
         relu(network.convolve(relu(network.convolve(input, {.outputs = 144})), same_size(144, 3, 1, 144)));
     network.output(network.apply("Add", {network.convolve(wide, {.outputs = 24}), input}));
-    EXPECT_THAT(kernels_of(network), Contains(::testing::ContainsRegex("conv 1x1.* > depthwise 3x3")));
+    EXPECT_THAT(kernels_of(network), Contains(::testing::ContainsRegex("> depthwise|depthwise.* > conv")));
   }
 }
 

@@ -105,6 +105,18 @@ TEST(CpuKernels, WorkAlongAxes) {
   }
 }
 
+TEST(CpuKernels, FunctionsBehindAFloatProduct) {
+  for (const std::string_view type : {"Softmax", "Normalize", "Gelu", "Mish", "Tanh", "Sigmoid", "Elu", "Softplus"}) {
+    SCOPED_TRACE(type);
+    check_random_networks(2, [&](Network& network) {
+      network.storage = Storage::kFloat;
+      ir::ValueIds inputs = {network.convolve(network.input({1, 3, 7, 2}), {.outputs = network.between(17, 200)})};
+      if (type == "Normalize") inputs.push_back(network.graph.add_ints({3}));
+      network.output(network.apply(type, inputs));
+    });
+  }
+}
+
 TEST(CpuKernels, Resize) {
   check_random_networks(40, [](Network& network) {
     const ir::ValueId input = network.input(random_picture(network));

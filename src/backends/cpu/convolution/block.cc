@@ -18,8 +18,11 @@ class BlockStep final : public Step {
         channels_(layers.depthwise->filter.outputs()),
         input_size_(layers.depthwise->input_size()),
         middle_size_(layers.depthwise->output_size()),
+        slides_over_input_(layers.expand == nullptr &&
+                           sliding_kernel_for(planner.kernels(), *layers.depthwise) != nullptr),
         depthwise_(planner, *layers.depthwise,
-                   {tiling.rows.longest(), tiling.columns.longest(), tiling.block, layers.project == nullptr},
+                   {tiling.rows.longest(), tiling.columns.longest(), tiling.block, layers.project == nullptr,
+                    !slides_over_input_},
                    scratch_) {
     const ir::ValueId output = (layers.project != nullptr ? layers.project : layers.depthwise)->followers.output;
     input_ = planner.use((layers.expand != nullptr ? layers.expand : layers.depthwise)->input);
@@ -83,15 +86,19 @@ class BlockStep final : public Step {
     ptrdiff_t completed = blocks.first * tiling_.block;
     for (ptrdiff_t block = blocks.first; block < blocks.end(); ++block) {
       const Span channels{block * tiling_.block, std::min(tiling_.block, channels_ - block * tiling_.block)};
+      const ConstPicture part{input.data + channels.first * input_size_, input.row_stride, input.pitch};
       if (expands) {
         const ptrdiff_t width = expand_->panels()[0].channels;
         expand_->multiply(frame, input.data, {inside, image, expanded, channels},
                           {channels.first / width, divide_up(channels.count, width)});
-      } else if (!expand_) {
-        staging.copy_inside({input.data + channels.first * input_size_, input.row_stride, input.pitch}, channels.count,
-                            rect, depthwise_.window(frame).data);
+      } else if (!expand_ && !slides_over_input_) {
+        staging.copy_inside(part, channels.count, rect, depthwise_.window(frame).data);
       }
-      depthwise_.multiply(frame, target_of(channels));
+      if (slides_over_input_) {
+        depthwise_.slide(frame, part, target_of(channels));
+      } else {
+        depthwise_.multiply(frame, target_of(channels));
+      }
       // Followers are slow on short rows, so they wait until there are some cache lines of each pixel.
       const Span waiting{completed, channels.end() - completed};
       if (waiting.count * middle_size_ < static_cast<ptrdiff_t>(4 * kAlignment) && block + 1 < blocks.end()) continue;
@@ -123,6 +130,7 @@ class BlockStep final : public Step {
   ptrdiff_t channels_;
   ptrdiff_t input_size_;
   ptrdiff_t middle_size_;
+  bool slides_over_input_;
   DepthwiseConvolution depthwise_;
   std::optional<DenseConvolution> expand_;
   std::optional<DenseConvolution> project_;

@@ -11,9 +11,20 @@ ptrdiff_t choose_group_step(const Layer& layer) {
 
 }  // namespace
 
+const SlideKernel* sliding_kernel_for(const Kernels& kernels, const Layer& layer) {
+  const ir::WindowAxis& x = layer.x;
+  const int64_t overhang = x.source(x.output - 1, x.kernel - 1) + 1 - x.input;
+  if (layer.arithmetic != Arithmetic::kFloat || x.dilation > 1 || std::max(x.pad_before, overhang) > x.kernel / 2)
+    return nullptr;
+  const auto* found = std::ranges::find_if(
+      kernels.slide, [&](const SlideKernel& kernel) { return kernel.width == x.kernel && kernel.stride == x.stride; });
+  return found == kernels.slide.end() ? nullptr : found;
+}
+
 DepthwiseConvolution::DepthwiseConvolution(Planner& planner, const Layer& layer, const Shapes& shapes,
                                            ScratchLayout& scratch)
     : kernels_(planner.kernels()),
+      sliding_(sliding_kernel_for(kernels_, layer)),
       staging_(kernels_, layer, {layer.y, shapes.rows, false}, {layer.x, shapes.columns, false}, shapes.block, false),
       group_rows_(elements_per_lane(layer.arithmetic)),
       group_step_(choose_group_step(layer)),
@@ -23,6 +34,17 @@ DepthwiseConvolution::DepthwiseConvolution(Planner& planner, const Layer& layer,
                            : 4 * round_up<ptrdiff_t>(staging_.row_stride(), ptrdiff_t{4} * kernels_.lanes)),
       panel_channels_(ptrdiff_t{kernels_.multiply(layer.arithmetic, true).max_vectors} * kernels_.lanes),
       epilogue_(planner, layer, shapes.in_output) {
+  if (sliding_ == nullptr) {
+    prepare_phases(planner, layer, shapes, scratch);
+    return;
+  }
+  sliding_weights_ = planner.use_weights(
+      {layer.filter, {}}, [&] { return pack_depthwise(kernels_, layer.filter, layer.arithmetic, {0}, 1); });
+  if (shapes.has_window) window_ = scratch.reserve(staging_.bytes());
+}
+
+void DepthwiseConvolution::prepare_phases(Planner& planner, const Layer& layer, const Shapes& shapes,
+                                          ScratchLayout& scratch) {
   const ir::WindowAxis& y = layer.y;
   std::vector<int> numbers;
   for (int number = 0; number < group_step_; ++number) {
@@ -38,7 +60,10 @@ DepthwiseConvolution::DepthwiseConvolution(Planner& planner, const Layer& layer,
   }
   Ints layout(numbers.begin(), numbers.end());
   layout.push_back(static_cast<int64_t>(layer.arithmetic));
-  const auto pack = [&] { return pack_depthwise(kernels_, layer.filter, layer.arithmetic, numbers); };
+  const auto pack = [&] {
+    return pack_depthwise(kernels_, layer.filter, layer.arithmetic, numbers,
+                          kernels_.multiply(layer.arithmetic, true).max_vectors);
+  };
   product_ = Product(kernels_, planner.use_weights({layer.filter, layout}, pack),
                      {group_rows_ / group_step_ * y.dilation * lane_row_stride_, layer.x.dilation * lane_pitch_, 0});
 
@@ -59,7 +84,7 @@ ptrdiff_t DepthwiseConvolution::first_lane_row(ptrdiff_t output_row) const {
 }
 
 void DepthwiseConvolution::prepare(const Frame& frame, const Rect& rect, ConstPicture output) const {
-  staging_.fill_padding(rect, window_.in(frame));
+  if (sliding_ == nullptr) staging_.fill_padding(rect, window_.in(frame));
   for (const Phase& phase : phases_) {
     ptrdiff_t* inputs = phase.input_pixels.in(frame);
     ptrdiff_t* outputs = phase.output_pixels.in(frame);
@@ -72,8 +97,39 @@ void DepthwiseConvolution::prepare(const Frame& frame, const Rect& rect, ConstPi
   }
 }
 
+void DepthwiseConvolution::slide(const Frame& frame, ConstPicture input, const Target& target) const {
+  const ir::WindowAxis& y = staging_.y().axis;
+  const ir::WindowAxis& x = staging_.x().axis;
+  sliding_->run({.input = {input.data, input.row_stride, input.pitch},
+                 .input_rows = static_cast<ptrdiff_t>(y.input),
+                 .input_columns = static_cast<ptrdiff_t>(x.input),
+                 .top = static_cast<ptrdiff_t>(y.source(target.rect.rows.first, 0)),
+                 .left = static_cast<ptrdiff_t>(x.source(target.rect.columns.first, 0)),
+                 .kernel_rows = static_cast<ptrdiff_t>(y.kernel),
+                 .row_step = static_cast<ptrdiff_t>(y.stride),
+                 .row_dilation = static_cast<ptrdiff_t>(y.dilation),
+                 .output = {target.picture.data, target.picture.row_stride, target.picture.pitch},
+                 .rows = target.rect.rows.count,
+                 .columns = target.rect.columns.count,
+                 .channels = target.channels.count,
+                 .weights = sliding_weights_->at(sliding_weights_->panels[target.channels.first / kernels_.lanes]),
+                 .addend = epilogue_.addend(frame, target),
+                 .low = epilogue_.finish().low,
+                 .high = epilogue_.finish().high});
+}
+
 void DepthwiseConvolution::multiply(const Frame& frame, const Target& target) const {
   const Picture window = this->window(frame);
+  if (sliding_ != nullptr) {  // the window is a part of a picture that starts further up and to the left
+    const auto before = [](const StagedAxis& axis, Span outputs) {
+      return static_cast<ptrdiff_t>(-axis.axis.source(outputs.first, 0));
+    };
+    slide(frame,
+          {window.at(before(staging_.y(), target.rect.rows), before(staging_.x(), target.rect.columns)),
+           window.row_stride, window.pitch},
+          target);
+    return;
+  }
   if (group_rows_ > 1) {
     const ptrdiff_t dilation = staging_.y().axis.dilation;
     const ptrdiff_t count = staging_.x().span(target.rect.columns.count) * window.pitch;

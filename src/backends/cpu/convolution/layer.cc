@@ -64,7 +64,7 @@ std::optional<Layer> layer_of(const Planner& planner, const ir::Node& node) {
   layer.arithmetic = choose_arithmetic(planner.kernels(), filter);
   layer.followers = followers_of(planner, node.output(), Follow::kInPlace);
   layer.followers.nodes.insert(layer.followers.nodes.begin(), &node);
-  if (layer.arithmetic == Arithmetic::kFloat) allow_fused_arithmetic(planner.kernels(), layer.followers.links);
+
   return layer;
 }
 

@@ -1,5 +1,6 @@
 // The cost of a fused block, for each way of cutting it into tiles.
 #include "backends/cpu/convolution/block.h"
+#include "backends/cpu/convolution/depthwise.h"
 
 namespace tercel::cpu {
 namespace {
@@ -52,6 +53,8 @@ double tiling_cycles(const Machine& machine, const BlockLayers& layers, const Bl
     cycles += share * inside * (expand->cycles_per_pixel(kernels) + passes * channels * 3 / kernels.lanes);
     kept_bytes += inside * real(expand->input_channels() * expand->y.stride * expand->x.stride) * 4 /
                   elements_per_lane(expand->arithmetic);
+  } else if (sliding_kernel_for(kernels, depthwise) != nullptr) {
+    kept_bytes = 0;
   } else {
     cycles += share * inside * channels * real(depthwise.input_size()) * 0.09;
   }
@@ -83,9 +86,11 @@ BlockTiling choose_tiling(const Machine& machine, const BlockLayers& layers) {
     return ptrdiff_t{machine.kernels.multiply(layer.arithmetic, is_depthwise).max_vectors} * machine.kernels.lanes;
   };
   const ptrdiff_t channels = depthwise.filter.outputs();
-  // Copying wants whole cache lines.
-  const ptrdiff_t wanted = layers.expand != nullptr ? panel_of(*layers.expand, false)
-                                                    : static_cast<ptrdiff_t>(kAlignment) / depthwise.input_size();
+  // Copying wants whole cache lines, and a sliding kernel long stretches of them.
+  const ptrdiff_t lines = sliding_kernel_for(machine.kernels, depthwise) != nullptr ? 8 : 1;
+  const ptrdiff_t wanted = layers.expand != nullptr
+                               ? panel_of(*layers.expand, false)
+                               : lines * static_cast<ptrdiff_t>(kAlignment) / depthwise.input_size();
   const ptrdiff_t block =
       std::min(round_up(wanted, panel_of(depthwise, true)), round_up<ptrdiff_t>(channels, machine.kernels.lanes));
   const int64_t blocks = divide_up(channels, block);

@@ -12,18 +12,25 @@ namespace {
 constexpr int kGroupChannels = kMaxPanelChannels;
 
 // A dilated convolution is several plain ones, each on every n-th pixel.
+int64_t patches_per_phase(const ir::WindowAxis& axis, int size) {
+  return divide_up<int64_t>(divide_up(axis.output, axis.dilation), size);
+}
+int64_t patch_count(const ir::WindowAxis& axis, int size) {
+  return patches_per_phase(axis, size) * std::min(axis.dilation, axis.output);
+}
+
 struct PatchAxis {
   ir::WindowAxis axis;
-  int size;
+  std::vector<Span> patches;  // the output positions of each, which are `dilation` apart. There may be none.
 
-  int64_t per_phase() const { return divide_up<int64_t>(divide_up(axis.output, axis.dilation), size); }
-  int64_t count() const { return per_phase() * std::min(axis.dilation, axis.output); }
-  // The output positions of a patch, which are `dilation` apart. There may be none.
-  Span outputs(int64_t patch) const {
-    const int64_t first = patch % per_phase() * size * axis.dilation + patch / per_phase();
-    return {static_cast<ptrdiff_t>(first),
-            static_cast<ptrdiff_t>(
-                std::min<int64_t>(divide_up(std::max<int64_t>(axis.output - first, 0), axis.dilation), size))};
+  PatchAxis(const ir::WindowAxis& window, int size) : axis(window) {
+    const int64_t per_phase = patches_per_phase(axis, size);
+    for (int64_t patch = 0; patch < patch_count(axis, size); ++patch) {
+      const int64_t first = patch % per_phase * size * axis.dilation + patch / per_phase;
+      patches.push_back({static_cast<ptrdiff_t>(first),
+                         static_cast<ptrdiff_t>(std::min<int64_t>(
+                             divide_up(std::max<int64_t>(axis.output - first, 0), axis.dilation), size))});
+    }
   }
 };
 
@@ -43,8 +50,7 @@ WinogradChoice estimate(const Machine& machine, const Layer& layer, const Winogr
   const MultiplyKernel& multiply = machine.kernels.multiply(kernel.arithmetic, false);
   const int per_lane = elements_per_lane(kernel.arithmetic);
   const int64_t points = int64_t{kernel.size + 2} * (kernel.size + 2);
-  const int64_t patches =
-      layer.images * PatchAxis{layer.y, kernel.size}.count() * PatchAxis{layer.x, kernel.size}.count();
+  const int64_t patches = layer.images * patch_count(layer.y, kernel.size) * patch_count(layer.x, kernel.size);
   const int64_t taps = divide_up<int64_t>(layer.input_channels(), per_lane);
   const int64_t input_lanes = input_pitch_for(machine.kernels, layer, kernel) / 4;
   const int64_t outputs = round_up<int64_t>(layer.filter.outputs(), machine.kernels.lanes);
@@ -160,24 +166,30 @@ class WinogradStep final : public Step {
   ptrdiff_t points() const { return ptrdiff_t{kernel_.size + 2} * (kernel_.size + 2); }
 
   Target locate(int64_t patch) const {
-    const int64_t row = patch / x_.count();
-    return {.image = row / y_.count(), .rect = {y_.outputs(row % y_.count()), x_.outputs(patch % x_.count())}};
+    const int64_t row = patch / std::ssize(x_.patches);
+    return {.image = row / std::ssize(y_.patches),
+            .rect = {y_.patches[row % std::ssize(y_.patches)], x_.patches[patch % std::ssize(x_.patches)]}};
   }
 
   void transform_input(const Frame& frame, int64_t patch, byte* transformed) const {
     const Target place = locate(patch);
     const Picture picture = picture_of(frame, input_, place.image, y_.axis.input, x_.axis.input, input_.pitch());
     std::array<const byte*, 36> pixels;  // NOLINT(*-member-init)
+    const int side = kernel_.size + 2;
     const byte** next = pixels.data();
-    for (int i = 0; i < kernel_.size + 2; ++i) {
-      const int64_t row = y_.axis.source(place.rect.rows.first, i);
-      for (int j = 0; j < kernel_.size + 2; ++j) {
-        const int64_t column = x_.axis.source(place.rect.columns.first, j);
-        const bool inside = row >= 0 && row < y_.axis.input && column >= 0 && column < x_.axis.input;
-        *next++ = inside ? picture.at(row, column) : padding_.data();
+    const ir::WindowAxis y = y_.axis;
+    const ir::WindowAxis x = x_.axis;
+    const int64_t left = x.source(place.rect.columns.first, 0);
+    for (int i = 0; i < side; ++i) {
+      const int64_t row = y.source(place.rect.rows.first, i);
+      const auto width = static_cast<std::uint64_t>(row >= 0 && row < y.input ? x.input : 0);
+      const byte* pixel = picture.at(row, left);
+      for (int64_t j = 0, column = left; j < side; ++j, column += x.dilation, pixel += x.dilation * picture.pitch) {
+        *next++ = static_cast<std::uint64_t>(column) < width ? pixel : padding_.data();
       }
     }
-    kernel_.transform_input(pixels.data(), inputs_, transformed, input_stride_);
+    kernel_.transform_input(pixels.data(), inputs_, transformed, input_stride_,
+                            2 * kernel_.size * x_.axis.dilation * picture.pitch);
   }
 
   Target locate_output(const Frame& frame, int64_t patch, Span channels) const {

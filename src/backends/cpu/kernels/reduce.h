@@ -42,8 +42,8 @@ TERCEL_INLINE Floats read_real(const byte* source, ptrdiff_t count, const ByteSc
                           : to_real(widen_quarter(load_first(source, count), 0), *scale);
 }
 
-// Reduces `change(x)` for each x of a dense line.
-template <Reduction kKind, class Change>
+// Reduces `change(x)` for each x of a dense line. With kAnyOrder, a sum need not have the reference's bits.
+template <Reduction kKind, bool kAnyOrder, class Change>
 TERCEL_INLINE float reduce_line(const byte* line, ptrdiff_t length, const ByteScale* scale, const Change& change) {
   constexpr int kVectors = kPartialSums / kLanes;
   const ptrdiff_t size = scale == nullptr ? 4 : 1;
@@ -57,20 +57,22 @@ TERCEL_INLINE float reduce_line(const byte* line, ptrdiff_t length, const ByteSc
                       : hn::IfThenElse(hn::FirstN(kFloats, count), change(read_real(line + first * size, count, scale)),
                                        neutral);
   });
+  if constexpr (kAnyOrder || kKind != Reduction::kSum) {
+    TERCEL_UNROLL for (int v = 1; v < kVectors; ++v) totals[0] = combine<kKind>(totals[0], totals[v]);
+    return hn::GetLane(kKind == Reduction::kSum   ? hn::SumOfLanes(kFloats, totals[0])
+                       : kKind == Reduction::kMax ? hn::MaxOfLanes(kFloats, totals[0])
+                                                  : hn::MinOfLanes(kFloats, totals[0]));
+  }
   alignas(kVectorBytes) float partial[kPartialSums];
   TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) hn::Store(totals[v], kFloats, partial + v * kLanes);
-  float total = kNeutral<kKind>;
-  for (ptrdiff_t i = 0; i < HWY_MIN(length, kPartialSums); ++i) {
-    total = kKind == Reduction::kSum   ? total + partial[i]
-            : kKind == Reduction::kMax ? HWY_MAX(partial[i], total)
-                                       : HWY_MIN(partial[i], total);
-  }
+  float total = 0;
+  for (ptrdiff_t i = 0; i < HWY_MIN(length, kPartialSums); ++i) total += partial[i];
   return total;
 }
 
-template <Reduction kKind>
+template <Reduction kKind, bool kAnyOrder = false>
 TERCEL_INLINE float reduce_line(const byte* line, ptrdiff_t length, const ByteScale* scale) {
-  return reduce_line<kKind>(line, length, scale, [](Floats x) TERCEL_LAMBDA { return x; });
+  return reduce_line<kKind, kAnyOrder>(line, length, scale, [](Floats x) TERCEL_LAMBDA { return x; });
 }
 
 TERCEL_INLINE Floats squared(Floats x) { return x * x; }
@@ -163,46 +165,83 @@ void arg_extreme_across(const ReduceArguments& given) {
 // target = function(source) for one line of floats.
 template <class Function>
 TERCEL_INLINE void transform_line(const byte* source, byte* target, ptrdiff_t length, const Function& function) {
-  for_each_vector(4 * length, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
+  for_each_vector<Part, 2>(4 * length, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
     access.put(as_bits(function(as_floats(access.get(source + offset)))), target + offset);
   });
 }
 
-void normalize_dense(const ReduceArguments& given) {
-  const ReduceArguments arguments = given;
-  for (ptrdiff_t line = 0; line < arguments.lines; ++line) {
-    const byte* source = arguments.input.data + line * arguments.input.row_stride;
-    const Floats mean =
-        hn::Set(kFloats, reduce_line<Reduction::kSum>(source, arguments.length, nullptr) * arguments.factor);
-    const float deviations = reduce_line<Reduction::kSum>(source, arguments.length, nullptr,
-                                                          [&](Floats x) TERCEL_LAMBDA { return squared(x - mean); });
-    const Floats factor =
-        hn::Set(kFloats, 1.F) / hn::Sqrt(hn::Set(kFloats, deviations * arguments.factor + arguments.epsilon));
-    transform_line(source, arguments.output + line * arguments.input.row_stride, arguments.length,
-                   [&](Floats x) TERCEL_LAMBDA { return (x - mean) * factor; });
+// Calls `body(source, target, lines)` for a few dense lines at a time. They go through each pass together, so that
+// one's sums need not wait for another's.
+constexpr ptrdiff_t kFewLines = 8;
+template <class Body>
+TERCEL_INLINE void for_few_lines(const ReduceArguments& arguments, const Body& body) {
+  for (ptrdiff_t first = 0; first < arguments.lines; first += kFewLines) {
+    body(arguments.input.data + first * arguments.input.row_stride,
+         arguments.output + first * arguments.input.row_stride, HWY_MIN(kFewLines, arguments.lines - first));
   }
 }
 
-// A few lines go through each of the three passes together, so that one's sums need not wait for another's.
-void softmax_dense(const ReduceArguments& given) {
-  constexpr ptrdiff_t kLines = 8;
+template <bool kAnyOrder>
+void normalize_dense(const ReduceArguments& given) {
   const ReduceArguments arguments = given;
   const ptrdiff_t stride = arguments.input.row_stride;
-  for (ptrdiff_t first = 0; first < arguments.lines; first += kLines) {
-    const ptrdiff_t lines = HWY_MIN(kLines, arguments.lines - first);
-    byte* const output = arguments.output + first * stride;
-    for (ptrdiff_t line = 0; line < lines; ++line) {
-      const byte* source = arguments.input.data + (first + line) * stride;
-      const Floats highest = hn::Set(kFloats, reduce_line<Reduction::kMax>(source, arguments.length, nullptr));
-      transform_line(source, output + line * stride, arguments.length,
-                     [&](Floats x) TERCEL_LAMBDA { return x - highest; });
+  for_few_lines(arguments, [&](const byte* source, byte* target, ptrdiff_t lines) TERCEL_LAMBDA {
+    float means[kFewLines];
+    float factors[kFewLines];
+    for (ptrdiff_t i = 0; i < lines; ++i)
+      means[i] =
+          reduce_line<Reduction::kSum, kAnyOrder>(source + i * stride, arguments.length, nullptr) * arguments.factor;
+    for (ptrdiff_t i = 0; i < lines; ++i) {
+      const float deviations = reduce_line<Reduction::kSum, kAnyOrder>(
+          source + i * stride, arguments.length, nullptr,
+          [&](Floats x) TERCEL_LAMBDA { return squared(x - hn::Set(kFloats, means[i])); });
+      factors[i] = 1 / __builtin_sqrtf(deviations * arguments.factor + arguments.epsilon);
     }
-    unary<Unary::kExp, false>({output}, {}, {output}, 1, lines * arguments.length, kNoParameters);
-    for (byte* target = output; target != output + lines * stride; target += stride) {
-      const Floats factor = hn::Set(kFloats, 1 / reduce_line<Reduction::kSum>(target, arguments.length, nullptr));
-      transform_line(target, target, arguments.length, [&](Floats x) TERCEL_LAMBDA { return x * factor; });
+    for (ptrdiff_t i = 0; i < lines; ++i) {
+      transform_line(source + i * stride, target + i * stride, arguments.length, [&](Floats x) TERCEL_LAMBDA {
+        return (x - hn::Set(kFloats, means[i])) * hn::Set(kFloats, factors[i]);
+      });
     }
-  }
+  });
+}
+
+// `exponentiate(block, count)` works in place on numbers that are at most 0.
+template <bool kAnyOrder, class Exponentiate>
+TERCEL_INLINE void softmax_lines(const ReduceArguments arguments, const Exponentiate& exponentiate) {
+  const ptrdiff_t stride = arguments.input.row_stride;
+  for_few_lines(arguments, [&](const byte* source, byte* target, ptrdiff_t lines) TERCEL_LAMBDA {
+    float numbers[kFewLines];
+    for (ptrdiff_t i = 0; i < lines; ++i)
+      numbers[i] = reduce_line<Reduction::kMax>(source + i * stride, arguments.length, nullptr);
+    for (ptrdiff_t i = 0; i < lines; ++i) {
+      transform_line(source + i * stride, target + i * stride, arguments.length,
+                     [highest = hn::Set(kFloats, numbers[i])](Floats x) TERCEL_LAMBDA { return x - highest; });
+    }
+    exponentiate(Block{target}, lines * arguments.length);
+    for (ptrdiff_t i = 0; i < lines; ++i)
+      numbers[i] = 1 / reduce_line<Reduction::kSum, kAnyOrder>(target + i * stride, arguments.length, nullptr);
+    for (ptrdiff_t i = 0; i < lines; ++i) {
+      transform_line(target + i * stride, target + i * stride, arguments.length,
+                     [factor = hn::Set(kFloats, numbers[i])](Floats x) TERCEL_LAMBDA { return x * factor; });
+    }
+  });
+}
+
+void softmax_dense(const ReduceArguments& arguments) {
+  softmax_lines<false>(arguments, [](Block block, ptrdiff_t count) {
+    unary<Unary::kExp, false>(block, {}, block, 1, count, kNoParameters);
+  });
+}
+
+// Below 2^-100 the result is zero, which keeps subnormal numbers out of the product that follows in attention.
+void softmax_fused(const ReduceArguments& arguments) {
+  using Lanes = GroupLanes<true>;
+  softmax_lines<true>(arguments, [](Block block, ptrdiff_t count) {
+    transform_groups(block, block, 1, count, [](const FloatGroup& x) TERCEL_LAMBDA {
+      return Math<Lanes>::exp2_within_range(Lanes::max(Lanes::set(-100), x * Lanes::set(1.44269504F))) -
+             Lanes::set(0x1p-100F);
+    });
+  });
 }
 
 void softmax_across(const ReduceArguments& given) {

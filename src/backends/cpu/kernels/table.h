@@ -64,6 +64,33 @@ struct MultiplyKernel {
   double (*peak)(int rounds) = nullptr;
 };
 
+// A rectangle of outputs of a float depthwise convolution. See slide.h.
+struct SlideArguments {
+  ConstBlock input;  // by row and by pixel
+  ptrdiff_t input_rows = 0;
+  ptrdiff_t input_columns = 0;
+  ptrdiff_t top =
+      0;  // where the first window starts. No window has more than half its width in the padding of one side.
+  ptrdiff_t left = 0;
+  ptrdiff_t kernel_rows = 0;
+  ptrdiff_t row_step = 0;
+  ptrdiff_t row_dilation = 0;
+  Block output;
+  ptrdiff_t rows = 0;
+  ptrdiff_t columns = 0;
+  ptrdiff_t channels = 0;
+  const byte* weights = nullptr;
+  const byte* addend = nullptr;  // as for MultiplyArguments
+  float low = -kInfinity;
+  float high = kInfinity;
+};
+
+struct SlideKernel {
+  int width = 0;
+  int stride = 0;
+  void (*run)(const SlideArguments&) = nullptr;
+};
+
 // Where the output of one Winograd patch goes: pixel (y, x) to output.data + y * row_stride + x * column_stride.
 struct WinogradTile {
   Block output;
@@ -81,9 +108,10 @@ struct WinogradTile {
 struct WinogradKernel {
   Arithmetic arithmetic = Arithmetic::kFloat;
   int size = 0;  // 0 where the instruction set has no use for the kernel
-  // `pixels` lists the patch row by row. Point p goes to points + p * point_stride.
-  void (*transform_input)(const byte* const* pixels, ptrdiff_t channels, byte* points,
-                          ptrdiff_t point_stride) = nullptr;
+  // `pixels` lists the patch row by row. Point p goes to points + p * point_stride. What lies `ahead` of each
+  // pixel is fetched for a later patch.
+  void (*transform_input)(const byte* const* pixels, ptrdiff_t channels, byte* points, ptrdiff_t point_stride,
+                          ptrdiff_t ahead) = nullptr;
   void (*transform_output)(const byte* points, ptrdiff_t point_stride, const WinogradTile& tile) = nullptr;
 
   // The integer sums that come out exactly are those below this in magnitude.
@@ -152,6 +180,7 @@ struct Kernels {
 
   std::array<MultiplyKernel, 3> dense;  // by Arithmetic
   std::array<MultiplyKernel, 3> depthwise;
+  std::array<SlideKernel, 5> slide;
   std::array<WinogradKernel, 4> winograd;
   // From activations to int16.
   void (*widen)(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns) = nullptr;
@@ -190,6 +219,9 @@ struct Kernels {
   ReduceKernel normalize_dense = nullptr;
   ReduceKernel softmax_dense = nullptr;
   ReduceKernel softmax_across = nullptr;
+  // Like `unary_fused`.
+  ReduceKernel normalize_fused = nullptr;
+  ReduceKernel softmax_fused = nullptr;
 
   const MultiplyKernel& multiply(Arithmetic arithmetic, bool is_depthwise) const {
     return (is_depthwise ? depthwise : dense)[static_cast<std::size_t>(arithmetic)];

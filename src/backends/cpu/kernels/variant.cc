@@ -4,6 +4,7 @@
 #include "backends/cpu/kernels/pointwise.h"
 #include "backends/cpu/kernels/pool.h"
 #include "backends/cpu/kernels/reduce.h"
+#include "backends/cpu/kernels/slide.h"
 #include "backends/cpu/kernels/winograd.h"
 
 namespace tercel::TERCEL_VARIANT {
@@ -28,6 +29,8 @@ constinit const cpu::Kernels kKernels = {
               multiply_kernel<Arithmetic::kQuads, false>()},
     .depthwise = {multiply_kernel<Arithmetic::kFloat, true>(), multiply_kernel<Arithmetic::kPairs, true>(),
                   multiply_kernel<Arithmetic::kQuads, true>()},
+    .slide =
+        {{{3, 1, slide<3, 1>}, {3, 2, slide<3, 2>}, {5, 1, slide<5, 1>}, {5, 2, slide<5, 2>}, {7, 1, slide<7, 1>}}},
     .winograd = {winograd_kernel<Arithmetic::kFloat, 2>(), winograd_kernel<Arithmetic::kFloat, 4>(),
                  winograd_kernel<Arithmetic::kPairs, 2>(), winograd_kernel<Arithmetic::kPairs, 4>()},
     .widen = widen,
@@ -52,9 +55,11 @@ constinit const cpu::Kernels kKernels = {
     .arg_max_across = arg_extreme_across<true>,
     .arg_min_across = arg_extreme_across<false>,
     .deviations_across = reduce_across<Reduction::kSum, true>,
-    .normalize_dense = normalize_dense,
+    .normalize_dense = normalize_dense<false>,
     .softmax_dense = softmax_dense,
     .softmax_across = softmax_across,
+    .normalize_fused = normalize_dense<true>,
+    .softmax_fused = softmax_fused,
 };
 
 }  // namespace tercel::TERCEL_VARIANT

@@ -35,7 +35,7 @@ Link link_for_table(const Kernels& kernels, const ByteTable& table) {
   return {.kernel = kernels.look_up, .parameters = {.table = table}};
 }
 
-Link choose_kernel(const Kernels& kernels, const ir::Call& call) {
+Link choose_kernel(const Kernels& kernels, const ir::Call& call, bool inexact) {
   const ir::Node& node = call.node();
   if (const std::optional<ByteTable> table = table_of(node)) return link_for_table(kernels, *table);
   const auto is_real = [](const ir::Value& value) { return value.dtype == DType::kFloat32; };
@@ -68,7 +68,8 @@ Link choose_kernel(const Kernels& kernels, const ir::Call& call) {
   }
   if (!node.op->unary || !is_real(call.value(0)) || !is_real(call.output()) || !ir::parameters_known(call)) return {};
   const UnaryFunction function = node.op->unary(call);
-  return {.kernel = kernels.unary[static_cast<std::size_t>(function.kind)], .parameters = {.function = function}};
+  return {.kernel = (inexact ? kernels.unary_fused : kernels.unary)[static_cast<std::size_t>(function.kind)],
+          .parameters = {.function = function}};
 }
 
 bool has_one_stride_for_pixels(const Shape& other, const Shape& shape) {
@@ -88,7 +89,7 @@ void run_link(const Link& link, ConstBlock a, ConstBlock b, Block output, ptrdif
 std::optional<Link> link_for(const Planner& planner, const ir::Node& node, ir::ValueId flowing) {
   const ir::Call call = planner.call(node);
   if (!node.op->binary && node.input(0) != flowing) return std::nullopt;
-  Link link = choose_kernel(planner.kernels(), call);
+  Link link = choose_kernel(planner.kernels(), call, planner.is_inexact(node.output()));
   if (link.kernel == nullptr) return std::nullopt;
   link.node = &node;
   link.size = static_cast<ptrdiff_t>(size_of(call.output().dtype));
@@ -132,13 +133,6 @@ Followers followers_of(const Planner& planner, ir::ValueId value, Follow rule) {
     if (rule != Follow::kInPlace || size_of(output.dtype) == size_of(first.dtype)) taken = tried;
   }
   return taken;
-}
-
-void allow_fused_arithmetic(const Kernels& kernels, std::span<Link> links) {
-  for (Link& link : links) {
-    const auto kind = static_cast<std::size_t>(link.parameters.function.kind);
-    if (link.kernel == kernels.unary[kind]) link.kernel = kernels.unary_fused[kind];
-  }
 }
 
 std::optional<IntegerRange> byte_clamp_of(const Kernels& kernels, const Link& link) {

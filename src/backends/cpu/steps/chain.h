@@ -38,9 +38,6 @@ enum class Follow : std::uint8_t {
 
 Followers followers_of(const Planner& planner, ir::ValueId value, Follow rule);
 
-// For links behind a float product, whose last bits differ from CPU to CPU anyway.
-void allow_fused_arithmetic(const Kernels& kernels, std::span<Link> links);
-
 // The bounds of a link that only clamps bytes.
 std::optional<IntegerRange> byte_clamp_of(const Kernels& kernels, const Link& link);
 

@@ -18,6 +18,7 @@ class NormalizeStep final : public Step {
   NormalizeStep(Planner& planner, const ir::Call& call, ir::AxisSplit split, Stage stage,
                 std::span<const Operand> partials, const Followers& followers)
       : kernels_(planner.kernels()),
+        dense_(planner.is_inexact(call.node().output()) ? kernels_.normalize_fused : kernels_.normalize_dense),
         stage_(stage),
         length_(split.length),
         width_(stage == Stage::kDenseLines ? split.length : split.inner),
@@ -32,7 +33,7 @@ class NormalizeStep final : public Step {
       // Followers count pixels along the last axis, which may be only a part of a row here.
       channels_ = followers.links.empty() ? width_ : call.shape().back();
       output_pitch_ = followers.links.empty() || call.rank() < 2 ? channels_ * output_size_ : output_.pitch();
-      piece_rows_ = std::max<ptrdiff_t>(planner.machine().level1_bytes / 32 / width_, 1);
+      piece_rows_ = std::max<ptrdiff_t>(planner.machine().level1_bytes / 16 / width_, 1);
       piece_ = scratch_.reserve(4 * piece_rows_ * width_);
     }
     const ptrdiff_t repeats = stage == Stage::kResult ? piece_rows_ : 1;
@@ -100,12 +101,12 @@ class NormalizeStep final : public Step {
       const Block output{frame[output_] + pixels.first * output_pitch_, output_pitch_, output_size_};
       const Block piece{chain_.empty() ? output.data : piece_.in(frame), 4 * channels_, 4};
       if (stage_ == Stage::kDenseLines) {
-        kernels_.normalize_dense({.input = {source, 4 * width_},
-                                  .lines = count,
-                                  .length = width_,
-                                  .output = piece.data,
-                                  .factor = 1 / static_cast<float>(length_),
-                                  .epsilon = epsilon_});
+        dense_({.input = {source, 4 * width_},
+                .lines = count,
+                .length = width_,
+                .output = piece.data,
+                .factor = 1 / static_cast<float>(length_),
+                .epsilon = epsilon_});
       } else {
         const auto apply = [&](Binary kind, const byte* first, const float* second) {
           kernels_.binary[static_cast<std::size_t>(kind)]({first, 0, 4}, {reinterpret_cast<const byte*>(second), 0, 4},
@@ -119,6 +120,7 @@ class NormalizeStep final : public Step {
   }
 
   const Kernels& kernels_;
+  ReduceKernel dense_;
   Stage stage_;
   ptrdiff_t length_;
   ptrdiff_t width_;  // of a row in memory

@@ -15,7 +15,7 @@ struct LineKernels {
   double cycles = 1;  // for a vector of the input
 };
 
-LineKernels line_kernels_for(const Kernels& kernels, const ir::Node& node) {
+LineKernels line_kernels_for(const Kernels& kernels, const ir::Node& node, bool inexact) {
   const auto reduce = [&](Reduction kind) {
     return LineKernels{kernels.reduce_dense[static_cast<std::size_t>(kind)],
                        kernels.reduce_across[static_cast<std::size_t>(kind)], false, true, 1.5};
@@ -26,7 +26,8 @@ LineKernels line_kernels_for(const Kernels& kernels, const ir::Node& node) {
   if ((node.is("ArgMax") || node.is("ArgMin")) && !node.attributes.flag("select_last_index")) {
     return {nullptr, node.is("ArgMax") ? kernels.arg_max_across : kernels.arg_min_across, false, true, 2};
   }
-  if (node.is("Softmax")) return {kernels.softmax_dense, kernels.softmax_across, true, false, 16};
+  if (node.is("Softmax"))
+    return {inexact ? kernels.softmax_fused : kernels.softmax_dense, kernels.softmax_across, true, false, 16};
   return {};
 }
 
@@ -121,7 +122,7 @@ class LineStep final : public Step {
 
 bool make_reduction(Planner& planner, const ir::Node& node) {
   const ir::Call call = planner.call(node);
-  const LineKernels kernels = line_kernels_for(planner.kernels(), node);
+  const LineKernels kernels = line_kernels_for(planner.kernels(), node, planner.is_inexact(node.output()));
   if (kernels.across == nullptr || !ir::parameters_known(call) || call.output().quantization ||
       element_count(call.shape()) == 0)
     return false;

@@ -149,12 +149,12 @@ PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmeti
 }
 
 PackedWeights pack_depthwise(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic,
-                             const std::vector<int>& phases) {
+                             const std::vector<int>& phases, int panel_vectors) {
   const int64_t per_lane = elements_per_lane(arithmetic);
   const int64_t columns = filter.columns();
   const int64_t length = filter.rows() * columns;
   const std::vector<Span> panels =
-      cut_into_panels(kernels, kernels.multiply(arithmetic, true), {0, static_cast<ptrdiff_t>(filter.outputs())});
+      cut_into_panels(kernels, {.max_vectors = panel_vectors}, {0, static_cast<ptrdiff_t>(filter.outputs())});
   PanelWriter writer(kernels, arithmetic, true);
   const int64_t most_taps = divide_up(phases.back() + filter.rows(), per_lane) * columns;
   writer.reserve(std::ssize(phases) * std::ssize(panels),

@@ -72,7 +72,7 @@ PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmeti
 // In integers, a lane holds one channel of 2 or 4 rows, and a tap's `row` counts such groups of rows. A window need not
 // start at the top of a group, so there are panels for each phase in `phases`: all those of the first, then the next.
 PackedWeights pack_depthwise(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic,
-                             const std::vector<int>& phases);
+                             const std::vector<int>& phases, int panel_vectors);
 
 // For each group of `group_channels` outputs, for each point of the transform, the group's panels.
 PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, const WinogradKernel& kernel,
