@@ -13,7 +13,7 @@ std::string escaped(std::string_view text, bool keep_lines) {
     const auto byte = [&](std::size_t at) { return at < text.size() ? static_cast<unsigned char>(text[at]) : 0; };
     if (byte(i) == 0xC2 && byte(i + 1) >= 0x80 && byte(i + 1) < 0xA0) {  // U+0080 to U+009F
       result += fmt::format("\\x{:02x}", byte(++i));
-    } else if ((byte(i) < ' ' || byte(i) == 0x7F) && !(keep_lines && text[i] == '\n')) {
+    } else if ((byte(i) < ' ' || byte(i) == 0x7F) && (!keep_lines || text[i] != '\n')) {
       result += fmt::format("\\x{:02x}", byte(i));
     } else {
       result += text[i];

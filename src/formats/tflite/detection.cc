@@ -1,4 +1,6 @@
 // TFLite's operators that choose among boxes.
+#include <cmath>
+
 #include "base/tensor.h"
 #include "formats/tflite/converter.h"
 
@@ -13,7 +15,10 @@ ValueIds convert_post_process(const NodeContext& node) {
   ir::Attributes attributes;
   for (const char* name :
        {"detections_per_class", "max_classes_per_detection", "max_detections", "num_classes", "use_regular_nms"}) {
-    if (options[name].IsNumeric() || options[name].IsBool()) attributes.set(name, options[name].AsInt64());
+    const flexbuffers::Reference option = options[name];
+    const bool has_integer = !option.IsFloat() || std::abs(option.AsDouble()) < 0x1p63;
+    if (!has_integer) invalid_model("its option {} is {}, but must be an integer", name, option.AsDouble());
+    if (option.IsNumeric() || option.IsBool()) attributes.set(name, option.AsInt64());
   }
   for (const char* name : {"nms_iou_threshold", "nms_score_threshold", "h_scale", "w_scale", "x_scale", "y_scale"}) {
     if (options[name].IsNumeric()) attributes.set(name, options[name].AsFloat());

@@ -374,6 +374,15 @@ def test_detection_post_process(b, dtype, regular, classes_per_box, background, 
         assert not ours[:, rows:].any()
 
 
+@each("count", [float("nan"), 1e30])
+def test_a_detection_count_that_is_no_integer(b, count):
+    inputs = [b.input((1, 6, 4)), b.input((1, 6, 3)), b.constant((6, 4))]
+    options = flexbuffers.Dumps({"max_detections": count})
+    b.add("TFLite_Detection_PostProcess", inputs, custom=options, out=["float32"] * 4)
+    with pytest.raises(tercel.InvalidModelError, match=r"max_detections is .* must be an integer"):
+        b.answer()
+
+
 @each("sigma", [None, 0.0, 0.4])
 @each("most", [5, 70])
 def test_non_max_suppression(b, sigma, most):
