@@ -79,9 +79,11 @@ void refuse_weights_beside_xml(const std::filesystem::path& path) {
     }
   }
   if (extension == ".bin") {
-    unsupported("this is no model, but may be the weights of one in OpenVINO IR. Give the .xml file that belongs to it");
+    unsupported(
+        "this is no model, but may be the weights of one in OpenVINO IR. Give the .xml file that belongs to it");
   }
-  invalid_model("this is not an ONNX, TFLite or OpenVINO IR model, or its start is damaged. Give a .onnx, .tflite or .xml file");
+  invalid_model(
+      "this is not an ONNX, TFLite or OpenVINO IR model, or its start is damaged. Give a .onnx, .tflite or .xml file");
 }
 
 }  // namespace

@@ -35,9 +35,11 @@ ValueIds convert_squared_difference(const Layer& layer) {
 
 // A list of slopes runs along the channels, if it fits them.
 ValueIds convert_prelu(const Layer& layer) {
-  if (const auto slope = single_number(layer, 1)) return layer.finish("LeakyRelu", {layer.input(0)}, {{"alpha", *slope}});
+  if (const auto slope = single_number(layer, 1))
+    return layer.finish("LeakyRelu", {layer.input(0)}, {{"alpha", *slope}});
   ValueId slopes = layer.input(1);
-  if (layer.rank(1) == 1 && layer.rank() > 2 && (layer.shape()[1] == layer.shape(1)[0] || layer.shape()[1] == kFreeAxis)) {
+  if (layer.rank(1) == 1 && layer.rank() > 2 &&
+      (layer.shape()[1] == layer.shape(1)[0] || layer.shape()[1] == kFreeAxis)) {
     Shape upright(layer.rank() - 1, 1);
     upright[0] = -1;
     slopes = layer.graph.add_reshape(slopes, upright);
@@ -59,7 +61,8 @@ ValueIds convert_round(const Layer& layer) {
   const ValueId x = layer.input(0);
   const bool to_even = layer.choice("mode", {{"half_to_even", ""}, {"half_away_from_zero", "away"}}).empty();
   if (to_even || !is_float(graph[x].dtype)) return layer.finish("Round", {x});
-  const ValueId raised = graph.add("Add", {graph.add("Abs", {x}), add_number_like(graph, x, std::nextafter(0.5F, 0.F))});
+  const ValueId raised =
+      graph.add("Add", {graph.add("Abs", {x}), add_number_like(graph, x, std::nextafter(0.5F, 0.F))});
   return layer.finish("Mul", {graph.add("Floor", {raised}), graph.add("Sign", {x})});
 }
 
@@ -90,8 +93,9 @@ Converter softmax(std::string_view type) {
 
 ValueIds convert_cumulative_sum(const Layer& layer) {
   const ValueId axis = layer.inputs.size() > 1 ? layer.input(1) : layer.graph.add_constant(make_scalar(int64_t{0}));
-  return layer.finish_as_onnx("CumSum", {layer.input(0), axis},
-                              {{"exclusive", layer.flag("exclusive") ? 1 : 0}, {"reverse", layer.flag("reverse") ? 1 : 0}});
+  return layer.finish_as_onnx(
+      "CumSum", {layer.input(0), axis},
+      {{"exclusive", layer.flag("exclusive") ? 1 : 0}, {"reverse", layer.flag("reverse") ? 1 : 0}});
 }
 
 ValueIds convert_matmul(const Layer& layer) {
@@ -123,8 +127,8 @@ ValueIds convert_attention(const Layer& layer) {
 
 void add_arithmetic_converters(Converters& converters) {
   for (const std::string_view name :
-       {"Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Equal", "Erf", "Exp", "Floor",
-        "Greater", "IsNaN", "Less", "Log", "Mish", "Sigmoid", "Sign", "Sin", "Sinh", "Sqrt", "Tan", "Tanh"}) {
+       {"Abs",     "Acos",  "Acosh", "Asin", "Asinh", "Atan",    "Atanh", "Cos", "Cosh", "Equal", "Erf", "Exp", "Floor",
+        "Greater", "IsNaN", "Less",  "Log",  "Mish",  "Sigmoid", "Sign",  "Sin", "Sinh", "Sqrt",  "Tan", "Tanh"}) {
     converters.emplace(name, direct(name));
   }
   for (const std::string_view name :
@@ -146,12 +150,15 @@ void add_arithmetic_converters(Converters& converters) {
        [](const Layer& layer) { return ValueIds{add_floor_remainder(layer.graph, layer.input(0), layer.input(1))}; }},
       {"Gelu",
        [](const Layer& layer) {
-         return layer.finish("Gelu", layer.inputs,
-                             {{"approximate", layer.choice("approximation_mode", {{"erf", "none"}, {"tanh", "tanh"}})}});
+         return layer.finish(
+             "Gelu", layer.inputs,
+             {{"approximate", layer.choice("approximation_mode", {{"erf", "none"}, {"tanh", "tanh"}})}});
        }},
       {"GreaterEqual", direct("GreaterOrEqual")},
       {"HSigmoid",
-       [](const Layer& layer) { return layer.finish("HardSigmoid", layer.inputs, {{"alpha", 1.F / 6}, {"beta", 0.5F}}); }},
+       [](const Layer& layer) {
+         return layer.finish("HardSigmoid", layer.inputs, {{"alpha", 1.F / 6}, {"beta", 0.5F}});
+       }},
       {"HSwish", direct("HardSwish")},
       {"HardSigmoid", activation("HardSigmoid", {"alpha", "beta"})},
       {"LessEqual", direct("LessOrEqual")},

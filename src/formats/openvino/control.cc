@@ -6,8 +6,8 @@ namespace {
 
 // An entry of a port map.
 struct Connection {
-  int64_t port;   // of the layer
-  int64_t inner;  // the id of a Parameter or Result of its body
+  int64_t port;                 // of the layer
+  int64_t inner;                // the id of a Parameter or Result of its body
   std::optional<int64_t> axis;  // along which each step has its own slice
   bool backwards;
 };
@@ -69,8 +69,8 @@ ValueIds convert_if(const Layer& layer) {
   };
   ValueIds operands = layer.inputs;  // a branch may read the condition too
   operands.insert(operands.begin(), layer.input(0));
-  return add_with_outputs(layer.graph, "If", operands, {{"then_branch", branch("then")}, {"else_branch", branch("else")}},
-                          layer.output_count());
+  return add_with_outputs(layer.graph, "If", operands,
+                          {{"then_branch", branch("then")}, {"else_branch", branch("else")}}, layer.output_count());
 }
 
 // Unrolled: the body is added once for each step.
@@ -103,7 +103,8 @@ ValueIds convert_tensor_iterator(const Layer& layer) {
     const Connection& output = outputs[i];
     if (output.axis && output.backwards) std::ranges::reverse(produced[i]);
     values[port_position(layer, "output", output.port)] =
-        output.axis ? graph.add("Concat", produced[i], {{"axis", *output.axis}}) : graph.add("Identity", {produced[i].back()});
+        output.axis ? graph.add("Concat", produced[i], {{"axis", *output.axis}})
+                    : graph.add("Identity", {produced[i].back()});
   }
   if (std::ranges::count(values, kAbsent) > 0) invalid_model("its port map leaves an output out");
   return values;

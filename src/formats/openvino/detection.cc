@@ -72,10 +72,12 @@ ValueIds convert_priors(const Layer& layer) {
   const bool scale_all = layer.flag("scale_all_sizes", true);
   const bool upper_first = layer.flag("min_max_aspect_ratios_order", true);
   if (densities.size() != fixed_sizes.size()) invalid_model("it needs a density for each fixed size");
-  if (!scale_all && upper_sizes.size() + fixed_sizes.size() > 0) unsupported("max_size and fixed_size need scale_all_sizes");
+  if (!scale_all && upper_sizes.size() + fixed_sizes.size() > 0)
+    unsupported("max_size and fixed_size need scale_all_sizes");
   CellBoxes boxes;
   for (std::size_t i = 0; i < fixed_sizes.size(); ++i) {
-    for (const float ratio : fixed_ratios.empty() ? ratios : fixed_ratios) boxes.add_dense(fixed_sizes[i], ratio, densities[i]);
+    for (const float ratio : fixed_ratios.empty() ? ratios : fixed_ratios)
+      boxes.add_dense(fixed_sizes[i], ratio, densities[i]);
   }
   const int64_t trimmed = std::ssize(boxes.corners) / 4;
   for (std::size_t i = 0; i < sizes.size(); ++i) {
@@ -100,9 +102,10 @@ ValueIds convert_priors(const Layer& layer) {
 ValueIds convert_detection_output(const Layer& layer) {
   const Ints keep = layer.ints("keep_top_k");
   if (keep.empty()) invalid_model("the attribute 'keep_top_k' is missing");
-  ir::Attributes attributes = {{"keep_top_k", keep[0]},
-                               {"code_type", layer.choice("code_type", {{"caffe.priorboxparameter.corner", "corner"},
-                                                                        {"caffe.priorboxparameter.center_size", "center_size"}})}};
+  ir::Attributes attributes = {
+      {"keep_top_k", keep[0]},
+      {"code_type", layer.choice("code_type", {{"caffe.priorboxparameter.corner", "corner"},
+                                               {"caffe.priorboxparameter.center_size", "center_size"}})}};
   for (const char* name : {"clip_after_nms", "clip_before_nms", "decrease_label_id", "normalized", "share_location",
                            "variance_encoded_in_target"}) {
     if (layer.has(name)) attributes.set(name, layer.flag(name) ? 1 : 0);
@@ -122,12 +125,14 @@ ValueIds convert_suppression(const Layer& layer) {
   if (layer.opset < 5) unsupported("it is supported from opset 5 on");
   ValueIds operands = layer.inputs;
   while (operands.size() < 5) operands.push_back(graph.add_scalar(0));
-  if (operands.size() > 5 && layer.opset >= 9 && layer.constant_number(5) > 0) operands[3] = graph.add_scalar(2);  // only soft
+  if (operands.size() > 5 && layer.opset >= 9 && layer.constant_number(5) > 0)
+    operands[3] = graph.add_scalar(2);  // only soft
   const bool centred = !layer.choice("box_encoding", {{"corner", ""}, {"center", "center"}}).empty();
   const ValueIds found = add_with_outputs(graph, "NonMaxSuppression", operands,
-                                 {{"center_point_box", centred ? 1 : 0},
-                                 {"sort_by_score", layer.flag("sort_result_descending", true) ? 1 : 0},
-                                 {"suppress_equal", 1}}, 3);
+                                          {{"center_point_box", centred ? 1 : 0},
+                                           {"sort_by_score", layer.flag("sort_result_descending", true) ? 1 : 0},
+                                           {"suppress_equal", 1}},
+                                          3);
   const ValueId places = add_cast(graph, add_slice(graph, found[0], 1, 0, 2), DType::kFloat32);
   const ValueId scores = graph.add("Unsqueeze", {found[1], graph.add_ints({1})});
   return {found[0], graph.add("Concat", {places, scores}, {{"axis", 1}}), graph.add_reshape(found[2], {1})};
@@ -167,8 +172,10 @@ ValueIds convert_yolo_region(const Layer& layer) {
   ValueId shape = graph.add("Shape", {x});
   if (softmax) {
     const int end = normalize_axis(layer.integer("end_axis"), 4) + 1;
-    shape = graph.add("Concat", {add_slice(graph, shape, 0, 0, layer.integer("axis")), graph.add_ints({-1}),
-                                 add_slice(graph, shape, 0, end, kPastEnd)}, {{"axis", 0}});
+    shape = graph.add("Concat",
+                      {add_slice(graph, shape, 0, 0, layer.integer("axis")), graph.add_ints({-1}),
+                       add_slice(graph, shape, 0, end, kPastEnd)},
+                      {{"axis", 0}});
   }
   return layer.finish("Reshape", {graph.add("Concat", parts, {{"axis", 2}}), shape});
 }
@@ -178,7 +185,8 @@ ValueIds convert_yolo_reorganization(const Layer& layer) {
   ir::Graph& graph = layer.graph;
   const Ints strides = layer.ints("stride");
   const Shape& shape = layer.shape();
-  if (layer.rank() != 4 || strides.empty() || strides[0] < 1 || strides[0] > 1024) invalid_model("its stride does not fit");
+  if (layer.rank() != 4 || strides.empty() || strides[0] < 1 || strides[0] > 1024)
+    invalid_model("its stride does not fit");
   if (!is_static(std::span(shape).subspan(1))) unsupported("only the first axis of {} may be free", describe(shape));
   const int64_t s = strides[0];
   const ValueId wide = graph.add_reshape(layer.input(0), {-1, shape[1] / (s * s), shape[2] * s, shape[3] * s});

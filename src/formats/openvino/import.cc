@@ -100,9 +100,10 @@ ir::Graph import_model(std::string_view xml, const std::filesystem::path& path) 
   }
   const int64_t version = Settings(net).integer("version");
   if (version != 10 && version != 11) {
-    unsupported("this is version {} of OpenVINO IR, and only 10 and 11 are supported. Give the ONNX or TFLite file that "
-                "it was made from, or convert that again with ovc",
-                version);
+    unsupported(
+        "this is version {} of OpenVINO IR, and only 10 and 11 are supported. Give the ONNX or TFLite file that "
+        "it was made from, or convert that again with ovc",
+        version);
   }
   File file{Weights(path)};
   ir::Graph graph;

@@ -5,7 +5,8 @@ namespace tercel::openvino {
 namespace {
 
 ValueIds convert_gather(const Layer& layer) {
-  return {add_gather(layer.graph, layer.input(0), layer.input(1), layer.constant_integer(2), layer.integer("batch_dims", 0))};
+  return {add_gather(layer.graph, layer.input(0), layer.input(1), layer.constant_integer(2),
+                     layer.integer("batch_dims", 0))};
 }
 
 ValueIds convert_gather_nd(const Layer& layer) {
@@ -16,8 +17,9 @@ ValueIds convert_gather_nd(const Layer& layer) {
 
 ValueIds finish_scatter(const Layer& layer, std::string_view type, ir::Attributes attributes) {
   if (!layer.flag("use_init_val", true)) unsupported("only use_init_val is supported");
-  attributes.set("reduction",
-                 layer.choice("reduction", {{"none", "none"}, {"sum", "add"}, {"prod", "mul"}, {"min", "min"}, {"max", "max"}}));
+  attributes.set(
+      "reduction",
+      layer.choice("reduction", {{"none", "none"}, {"sum", "add"}, {"prod", "mul"}, {"min", "min"}, {"max", "max"}}));
   return layer.finish_as_onnx(type, {layer.input(0), layer.input(1), layer.input(2)}, std::move(attributes));
 }
 
@@ -55,7 +57,8 @@ ValueIds convert_top_k(const Layer& layer) {
 
 ValueIds convert_one_hot(const Layer& layer) {
   layer.choice("negative_indices_mode", {{"ignore_negative", ""}});
-  return {add_one_hot(layer.graph, layer.input(0), layer.input(1), layer.input(2), layer.input(3), layer.integer("axis"))};
+  return {
+      add_one_hot(layer.graph, layer.input(0), layer.input(1), layer.input(2), layer.input(3), layer.integer("axis"))};
 }
 
 }  // namespace
@@ -64,12 +67,16 @@ void add_indexing_converters(Converters& converters) {
   converters.insert({
       {"Gather", convert_gather},
       {"GatherElements",
-       [](const Layer& layer) { return layer.finish_as_onnx("GatherElements", layer.inputs, {{"axis", layer.integer("axis")}}); }},
+       [](const Layer& layer) {
+         return layer.finish_as_onnx("GatherElements", layer.inputs, {{"axis", layer.integer("axis")}});
+       }},
       {"GatherND", convert_gather_nd},
       {"NonZero", direct("NonZero")},
       {"OneHot", convert_one_hot},
       {"ScatterElementsUpdate",
-       [](const Layer& layer) { return finish_scatter(layer, "ScatterElements", {{"axis", layer.constant_integer(3)}}); }},
+       [](const Layer& layer) {
+         return finish_scatter(layer, "ScatterElements", {{"axis", layer.constant_integer(3)}});
+       }},
       {"ScatterNDUpdate", [](const Layer& layer) { return finish_scatter(layer, "ScatterND", {}); }},
       {"ScatterUpdate", convert_scatter_slices},
       {"TopK", convert_top_k},

@@ -151,9 +151,9 @@ Converter direct(std::string_view type) {
 const Converters& all_converters() {
   static const auto* const kConverters = [] {
     auto* converters = new Converters;
-    for (const auto add : {add_arithmetic_converters, add_control_converters, add_detection_converters, add_indexing_converters,
-                           add_normalization_converters, add_quantized_converters, add_recurrent_converters,
-                           add_shaping_converters, add_window_converters}) {
+    for (const auto add : {add_arithmetic_converters, add_control_converters, add_detection_converters,
+                           add_indexing_converters, add_normalization_converters, add_quantized_converters,
+                           add_recurrent_converters, add_shaping_converters, add_window_converters}) {
       add(*converters);
     }
     return converters;

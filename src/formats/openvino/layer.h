@@ -36,7 +36,8 @@ class Settings {
   Ints ints(const char* name) const;
   Floats floats(const char* name) const;
   // What the text stands for. The first is the default, and any other text is unsupported.
-  std::string choice(const char* name, std::initializer_list<std::pair<std::string_view, std::string_view>> choices) const;
+  std::string choice(const char* name,
+                     std::initializer_list<std::pair<std::string_view, std::string_view>> choices) const;
 
  private:
   pugi::xml_node element_;

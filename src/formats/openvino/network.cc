@@ -143,7 +143,8 @@ class NetworkImporter {
 
 void Weights::open() {
   if (path_.empty()) {
-    invalid_argument("an OpenVINO IR model keeps its weights in a .bin file beside the .xml; give the .xml file's path");
+    invalid_argument(
+        "an OpenVINO IR model keeps its weights in a .bin file beside the .xml; give the .xml file's path");
   }
   std::error_code ignored;
   if (!exists(path_.replace_extension(".BIN"), ignored)) path_.replace_extension(".bin");
@@ -162,9 +163,10 @@ Tensor Weights::read(const Layer& constant) {
   if (!file_) open();
   const std::uint64_t end = static_cast<std::uint64_t>(offset) + size;
   if (end > file_->size) {
-    invalid_model("{} is too short: it has {} bytes, and this constant ends at {}. Download it again, or check that it "
-                  "belongs to this .xml file",
-                  path_.filename().string(), file_->size, end);
+    invalid_model(
+        "{} is too short: it has {} bytes, and this constant ends at {}. Download it again, or check that it "
+        "belongs to this .xml file",
+        path_.filename().string(), file_->size, end);
   }
   check_memory(total_bytes_ += size, "the weights");
   const std::string_view bytes = file_->text().substr(offset, size);
@@ -208,10 +210,12 @@ std::map<int64_t, Source> add_network(Import& import, pugi::xml_node network,
                                       const std::map<int64_t, ValueId>& parameters) {
   int depth = 0;
   for (pugi::xml_node outer = network; !outer.empty(); outer = outer.parent()) depth += outer.child("layers") ? 1 : 0;
-  if (depth > kMaxNesting) fail(ErrorKind::kLimit, "its subgraphs are nested more than {} deep, the limit", kMaxNesting);
+  if (depth > kMaxNesting)
+    fail(ErrorKind::kLimit, "its subgraphs are nested more than {} deep, the limit", kMaxNesting);
   NetworkImporter importer(import, network, parameters);
   std::map<int64_t, Source> results;
-  for (const pugi::xml_node result : layers_of_type(network, "Result")) results[id_of(result)] = importer.add_up_to(result);
+  for (const pugi::xml_node result : layers_of_type(network, "Result"))
+    results[id_of(result)] = importer.add_up_to(result);
   return results;
 }
 

@@ -60,12 +60,13 @@ ValueIds convert_group_normalization(const Layer& layer) {
 }  // namespace
 
 void add_normalization_converters(Converters& converters) {
-  converters.insert({{"BatchNormInference", convert_batch_normalization},
-                     {"GRN", [](const Layer& layer) { return finish_unit_length(layer, {1}, "Add", layer.number("bias")); }},
-                     {"GroupNormalization", convert_group_normalization},
-                     {"LRN", convert_response_normalization},
-                     {"MVN", convert_mean_variance},
-                     {"NormalizeL2", convert_l2_normalization}});
+  converters.insert(
+      {{"BatchNormInference", convert_batch_normalization},
+       {"GRN", [](const Layer& layer) { return finish_unit_length(layer, {1}, "Add", layer.number("bias")); }},
+       {"GroupNormalization", convert_group_normalization},
+       {"LRN", convert_response_normalization},
+       {"MVN", convert_mean_variance},
+       {"NormalizeL2", convert_l2_normalization}});
 }
 
 }  // namespace tercel::openvino

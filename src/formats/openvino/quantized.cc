@@ -82,7 +82,8 @@ Quantization shifted(Quantization grid, std::int32_t shift) {
 }
 
 // Rounds constant weights now. They are int8 with no zero point where they fit that.
-std::optional<ValueId> add_rounded_weights(ir::Graph& graph, const Tensor& weights, ChannelLists ranges, int64_t steps) {
+std::optional<ValueId> add_rounded_weights(ir::Graph& graph, const Tensor& weights, ChannelLists ranges,
+                                           int64_t steps) {
   std::vector<Doubles>& lists = ranges.lists;
   // A channel of zeros may have an empty range. It borrows that of another.
   std::vector<bool> is_empty;
@@ -125,8 +126,10 @@ ValueId add_range_mapping(ir::Graph& graph, ValueId x, const ChannelLists& range
   }
   Shape shape(graph[x].rank() - ranges.axis, 1);
   if (!shape.empty()) shape[0] = std::ssize(factors);
-  if (std::ranges::count(factors, 1.F) != std::ssize(factors)) x = graph.add("Mul", {x, graph.add_constant(make_tensor(factors, shape))});
-  if (std::ranges::count(offsets, 0.F) != std::ssize(offsets)) x = graph.add("Add", {x, graph.add_constant(make_tensor(offsets, shape))});
+  if (std::ranges::count(factors, 1.F) != std::ssize(factors))
+    x = graph.add("Mul", {x, graph.add_constant(make_tensor(factors, shape))});
+  if (std::ranges::count(offsets, 0.F) != std::ssize(offsets))
+    x = graph.add("Add", {x, graph.add_constant(make_tensor(offsets, shape))});
   return x;
 }
 
@@ -170,9 +173,11 @@ ValueId add_fake_quantization(const Layer& layer, int64_t steps) {
     return range && std::ranges::equal(range->lists[0], range->lists[1], std::less{});
   };
   const ValueId zero = add_number_like(graph, x, 0);
-  const ValueId held = is_ordered() ? graph.add("Clip", {level, zero, top})
-                                    : graph.add("Where", {apply("LessOrEqual", x, apply("Min", low, high)), zero,
-                                                          graph.add("Where", {apply("Greater", x, apply("Max", low, high)), top, level})});
+  const ValueId held =
+      is_ordered()
+          ? graph.add("Clip", {level, zero, top})
+          : graph.add("Where", {apply("LessOrEqual", x, apply("Min", low, high)), zero,
+                                graph.add("Where", {apply("Greater", x, apply("Max", low, high)), top, level})});
   return apply("Add", apply("Mul", held, step), layer.input(3));
 }
 
@@ -230,7 +235,8 @@ Converter offset(std::string_view type) {
     Floats zero_points = to_vector<float>(*constant);
     if (type == "Add") std::ranges::transform(zero_points, zero_points.begin(), std::negate{});
     layer.import.counted.emplace(
-        outputs[0], Counted{found->second.stored, layer.graph.add_constant(make_tensor(zero_points, constant->shape()))});
+        outputs[0],
+        Counted{found->second.stored, layer.graph.add_constant(make_tensor(zero_points, constant->shape()))});
     return outputs;
   };
 }

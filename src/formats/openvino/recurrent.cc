@@ -44,7 +44,8 @@ ValueIds add_sequence(const Layer& layer, bool lstm, const ValueIds& sequence) {
   const ValueId data = swapped(sequence[0]);
   ValueId lengths = sequence[states + 1];
   if (lengths != kAbsent && fully_known(graph[lengths]) &&
-      std::ranges::all_of(known_ints(graph, lengths, "the lengths"), [&](int64_t n) { return n == graph[data].shape[0]; })) {
+      std::ranges::all_of(known_ints(graph, lengths, "the lengths"),
+                          [&](int64_t n) { return n == graph[data].shape[0]; })) {
     lengths = kAbsent;
   }
   ValueIds operands = {data, gates(sequence[states + 2], order), gates(sequence[states + 3], order),

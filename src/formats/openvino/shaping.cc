@@ -20,18 +20,21 @@ ValueIds convert_squeeze(const Layer& layer) {
   Ints axes = layer.inputs.size() > 1 ? layer.constant_ints(1) : Ints{};
   if (axes.empty()) return layer.finish("Squeeze", {layer.input(0)});
   std::erase_if(axes, [&](int64_t axis) { return layer.shape()[normalize_axis(axis, layer.rank())] > 1; });
-  return axes.empty() ? ValueIds{layer.input(0)} : layer.finish("Squeeze", {layer.input(0), layer.graph.add_ints(axes)});
+  return axes.empty() ? ValueIds{layer.input(0)}
+                      : layer.finish("Squeeze", {layer.input(0), layer.graph.add_ints(axes)});
 }
 
 ValueIds convert_transpose(const Layer& layer) {
   const Ints order = layer.constant_ints(1);
-  return layer.finish("Transpose", {layer.input(0)}, order.empty() ? ir::Attributes{} : ir::Attributes{{"perm", order}});
+  return layer.finish("Transpose", {layer.input(0)},
+                      order.empty() ? ir::Attributes{} : ir::Attributes{{"perm", order}});
 }
 
 // In the explicit mode, a third input says which axis of the output each of the input's becomes.
 ValueIds convert_broadcast(const Layer& layer) {
   ValueId x = layer.input(0);
-  if (!layer.choice("mode", {{"numpy", ""}, {"bidirectional", ""}, {"explicit", "mapped"}, {"none", "mapped"}}).empty()) {
+  if (!layer.choice("mode", {{"numpy", ""}, {"bidirectional", ""}, {"explicit", "mapped"}, {"none", "mapped"}})
+           .empty()) {
     const int64_t rank = element_count(layer.shape(1));
     Ints added = identity_permutation(static_cast<int>(std::clamp<int64_t>(rank, 0, kMaxRank)));
     for (const int64_t axis : layer.constant_ints(2)) std::erase(added, axis);
@@ -44,8 +47,10 @@ ValueIds convert_broadcast(const Layer& layer) {
 ValueIds convert_tile(const Layer& layer) {
   ir::Graph& graph = layer.graph;
   const auto count = static_cast<int>(std::clamp<int64_t>(element_count(layer.shape(1)), 0, kMaxRank));
-  const ValueId x = graph.add("Unsqueeze", {layer.input(0), graph.add_ints(identity_permutation(std::max(count - layer.rank(), 0)))});
-  return layer.finish("Tile", {x, joined_lists(graph, {graph.add_ints(Ints(graph[x].rank() - count, 1)), layer.input(1)})});
+  const ValueId x =
+      graph.add("Unsqueeze", {layer.input(0), graph.add_ints(identity_permutation(std::max(count - layer.rank(), 0)))});
+  return layer.finish("Tile",
+                      {x, joined_lists(graph, {graph.add_ints(Ints(graph[x].rank() - count, 1)), layer.input(1)})});
 }
 
 ValueIds convert_split(const Layer& layer) {
@@ -64,14 +69,15 @@ ValueIds convert_strided_slice(const Layer& layer) {
     return bits;
   };
   const int64_t count = std::clamp<int64_t>(element_count(layer.shape(1)), 0, int64_t{2} * kMaxRank);
-  return {add_strided_slice(layer.graph, layer.input(0), layer.input(1), layer.input(2),
-                            layer.inputs.size() > 3 ? layer.constant_ints(3) : Ints(count, 1),
-                            {mask("begin_mask"), mask("end_mask"), mask("ellipsis_mask"), mask("new_axis_mask"),
-                             mask("shrink_axis_mask")})};
+  return {add_strided_slice(
+      layer.graph, layer.input(0), layer.input(1), layer.input(2),
+      layer.inputs.size() > 3 ? layer.constant_ints(3) : Ints(count, 1),
+      {mask("begin_mask"), mask("end_mask"), mask("ellipsis_mask"), mask("new_axis_mask"), mask("shrink_axis_mask")})};
 }
 
 ValueIds convert_slice(const Layer& layer) {
-  return layer.finish("Slice", {layer.input(0), layer.input(1), layer.input(2), layer.optional_input(4), layer.input(3)});
+  return layer.finish("Slice",
+                      {layer.input(0), layer.input(1), layer.input(2), layer.optional_input(4), layer.input(3)});
 }
 
 ValueIds convert_pad(const Layer& layer) {
@@ -112,12 +118,13 @@ ValueIds convert_shuffle_channels(const Layer& layer) {
   ir::Graph& graph = layer.graph;
   const ValueId x = layer.input(0);
   const int axis = normalize_axis(layer.integer("axis", 1), layer.rank());
-  const ValueId grouped = joined_lists(graph, {graph.add("Shape", {x}, {{"end", axis}}),
-                                               graph.add_ints({layer.integer("group", 1), -1}),
-                                               graph.add("Shape", {x}, {{"start", axis + 1}})});
+  const ValueId grouped =
+      joined_lists(graph, {graph.add("Shape", {x}, {{"end", axis}}), graph.add_ints({layer.integer("group", 1), -1}),
+                           graph.add("Shape", {x}, {{"start", axis + 1}})});
   Ints order = identity_permutation(layer.rank() + 1);
   std::swap(order[axis], order[axis + 1]);
-  return layer.finish("Reshape", {graph.add_transpose(graph.add("Reshape", {x, grouped}), order), graph.add("Shape", {x})});
+  return layer.finish("Reshape",
+                      {graph.add_transpose(graph.add("Reshape", {x, grouped}), order), graph.add("Shape", {x})});
 }
 
 Converter block_shuffle(std::string_view type) {
@@ -161,7 +168,8 @@ void add_shaping_converters(Converters& converters) {
   converters.insert({
       {"BatchToSpace", convert_batch_to_space},
       {"Broadcast", convert_broadcast},
-      {"Concat", [](const Layer& layer) { return layer.finish("Concat", layer.inputs, {{"axis", layer.integer("axis")}}); }},
+      {"Concat",
+       [](const Layer& layer) { return layer.finish("Concat", layer.inputs, {{"axis", layer.integer("axis")}}); }},
       {"DepthToSpace", block_shuffle("DepthToSpace")},
       {"Identity", direct("Identity")},
       {"Pad", convert_pad},
@@ -181,7 +189,9 @@ void add_shaping_converters(Converters& converters) {
       {"Transpose", convert_transpose},
       {"Unsqueeze", direct("Unsqueeze")},
       {"VariadicSplit",
-       [](const Layer& layer) { return add_split(layer.graph, layer.input(0), layer.constant_integer(1), layer.input(2), layer.output_count()); }},
+       [](const Layer& layer) {
+         return add_split(layer.graph, layer.input(0), layer.constant_integer(1), layer.input(2), layer.output_count());
+       }},
   });
 }
 

@@ -1,7 +1,7 @@
 // OpenVINO's convolutions, pools and resizes.
+#include "graph/operators/window.h"
 #include "base/tensor.h"
 #include "formats/openvino/layer.h"
-#include "graph/operators/window.h"
 
 namespace tercel::openvino {
 namespace {
@@ -89,7 +89,8 @@ void round_up_by_padding(const ir::Window& window, bool keeps_empty_windows, ir:
   Ints pads = each(window, &ir::WindowAxis::pad_before);
   for (const ir::WindowAxis& axis : window) {
     const int64_t end = axis.pad_before + axis.input;
-    if (keeps_empty_windows && axis.input != kFreeAxis && round_up(end + axis.pad_after - axis.extent(), axis.stride) >= end) {
+    if (keeps_empty_windows && axis.input != kFreeAxis &&
+        round_up(end + axis.pad_after - axis.extent(), axis.stride) >= end) {
       unsupported("its last window lies wholly outside its input");
     }
     pads.push_back(std::min(axis.pad_after + axis.stride, axis.extent()) - 1);
@@ -105,10 +106,12 @@ Converter pool(std::string_view type) {
     if (type == "AveragePool") {
       // With no pads, not even those that rounding up adds are counted.
       const Ints pads = attributes.get("pads", Ints{});
-      const bool padded = attributes.get<std::string>("auto_pad").starts_with("SAME") || std::ranges::count(pads, 0) != std::ssize(pads);
+      const bool padded = attributes.get<std::string>("auto_pad").starts_with("SAME") ||
+                          std::ranges::count(pads, 0) != std::ssize(pads);
       attributes.set("count_include_pad", padded && !layer.flag("exclude-pad", layer.flag("exclude_pad")) ? 1 : 0);
     }
-    const std::string rounding = layer.choice("rounding_type", {{"floor", ""}, {"ceil", "up"}, {"ceil_torch", "torch"}});
+    const std::string rounding =
+        layer.choice("rounding_type", {{"floor", ""}, {"ceil", "up"}, {"ceil_torch", "torch"}});
     if (!rounding.empty() && !attributes.get<std::string>("auto_pad").starts_with("SAME")) {
       attributes.erase("auto_pad");
       attributes.set("ceil_mode", 1);
@@ -135,7 +138,8 @@ Converter adaptive_pool(std::string_view reduction, std::string_view window_pool
       const int64_t length = layer.shape()[axis];
       const int64_t size = sizes[axis - 2];
       if (length == kFreeAxis || size > kMaxUnrolled) {
- unsupported("axis {} must have a fixed length, and be pooled to at most {}", axis, kMaxUnrolled);}
+        unsupported("axis {} must have a fixed length, and be pooled to at most {}", axis, kMaxUnrolled);
+      }
       if (length % size == 0) {
         Ints window(sizes.size(), 1);
         window[axis - 2] = length / size;
@@ -189,7 +193,9 @@ ValueIds convert_interpolate(const Layer& layer) {
   const ValueId resized = graph.add("Resize", operands, attributes);
   if (rounding != "simple" || mode != "nearest") return {resized};
   // "simple" rounds up where it shrinks, and down where it enlarges.
-  const auto never = [&](auto compare) { return std::ranges::equal(graph[resized].shape, graph[operands[0]].shape, compare); };
+  const auto never = [&](auto compare) {
+    return std::ranges::equal(graph[resized].shape, graph[operands[0]].shape, compare);
+  };
   if (never([](int64_t after, int64_t before) { return after >= before || after == kFreeAxis; })) return {resized};
   if (!never(std::less_equal{})) unsupported("it must not both shrink and enlarge");
   attributes.set("nearest_mode", "ceil");

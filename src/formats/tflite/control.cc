@@ -14,8 +14,9 @@ ValueIds convert_if(const NodeContext& node) {
   const auto& options = required(node.op.options_as_If());
   if (node.inputs.empty()) invalid_model("it has no condition");
   const auto branch = [&](std::size_t index) {
-    return import_branch(node.graph, {node.inputs.begin() + 1, node.inputs.end()},
-                         [&](ir::Graph& graph, const ValueIds& inputs) { return node.add_subgraph(graph, index, inputs); });
+    return import_branch(
+        node.graph, {node.inputs.begin() + 1, node.inputs.end()},
+        [&](ir::Graph& graph, const ValueIds& inputs) { return node.add_subgraph(graph, index, inputs); });
   };
   return add_with_outputs(node.graph, "If", node.inputs,
                           {{"then_branch", branch(options.first())}, {"else_branch", branch(options.second())}},

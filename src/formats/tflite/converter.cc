@@ -103,9 +103,9 @@ std::string operator_name(const schema::OperatorCode& code) {
 const Converters& all_converters() {
   static const auto* const kConverters = [] {
     auto* converters = new Converters;
-    for (const auto add : {add_layer_converters, add_arithmetic_converters, add_shaping_converters,
-                           add_indexing_converters, add_detection_converters, add_mediapipe_converters,
-                           add_recurrent_converters, add_control_converters}) {
+    for (const auto add :
+         {add_layer_converters, add_arithmetic_converters, add_shaping_converters, add_indexing_converters,
+          add_detection_converters, add_mediapipe_converters, add_recurrent_converters, add_control_converters}) {
       add(*converters);
     }
     return converters;

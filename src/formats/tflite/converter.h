@@ -2,9 +2,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
-#include <map>
 
 #include "formats/tensorflow.h"
 #include "formats/tflite/flat.h"

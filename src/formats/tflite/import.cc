@@ -63,7 +63,8 @@ class SubGraphImporter {
     }
     for (const int index : numbers_in<int>(op.inputs())) source.inputs.push_back(index == -1 ? kAbsent : find(index));
     const auto output_indices = numbers_in<std::size_t>(op.outputs());
-    if (output_indices.empty() && all_converters().contains(source.type)) invalid_model("a {} has no output", source.type);
+    if (output_indices.empty() && all_converters().contains(source.type))
+      invalid_model("a {} has no output", source.type);
     for (const std::size_t index : output_indices) {
       ir::Value& output = source.outputs.emplace_back(declared_tensor(subgraph_, index));
       output.dtype = widened_integer(output.dtype);
@@ -101,7 +102,8 @@ void add_aliases(const NamedTensors* names, const flatbuffers::Vector<int>* tens
     const auto found = unnamed.lower_bound(named.tensor());
     if (found == unnamed.end() || found->first != named.tensor()) continue;
     found->second->aliases.emplace_back(bytes_in(named.name()));
-    if (std::next(found) != unnamed.end() && std::next(found)->first == found->first) unnamed.erase(found);  // a tensor may be several outputs
+    if (std::next(found) != unnamed.end() && std::next(found)->first == found->first)
+      unnamed.erase(found);  // a tensor may be several outputs
   }
 }
 

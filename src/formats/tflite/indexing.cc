@@ -7,7 +7,8 @@ namespace {
 
 ValueIds convert_gather(const NodeContext& node) {
   const schema::Integers* options = node.op.options_as_Gather();
-  return node.finish_moved(add_gather(node.graph, node.input(0), node.input(1), options != nullptr ? options->first() : 0,
+  return node.finish_moved(add_gather(node.graph, node.input(0), node.input(1),
+                                      options != nullptr ? options->first() : 0,
                                       options != nullptr ? options->second() : 0));
 }
 
@@ -36,10 +37,13 @@ ValueIds convert_update_slice(const NodeContext& node) {
       part[0] < 0 || whole[0] < part[0]) {
     unsupported("{} must be a fixed number of rows of {}", describe(part), describe(whole));
   }
-  const ValueId first = graph.add("Clip", {add_slice(graph, node.input(2), 0, 0, 1), graph.add_ints({0}), graph.add_ints({whole[0] - part[0]})});
+  const ValueId first = graph.add(
+      "Clip", {add_slice(graph, node.input(2), 0, 0, 1), graph.add_ints({0}), graph.add_ints({whole[0] - part[0]})});
   const ValueId end = graph.add("Add", {first, graph.add_ints({part[0]})});
-  return node.finish("Concat", {graph.add_alike("Slice", {x, graph.add_ints({0}), first}), node.input(1),
-                                graph.add_alike("Slice", {x, end, graph.add_ints({kPastEnd})})}, {{"axis", 0}});
+  return node.finish("Concat",
+                     {graph.add_alike("Slice", {x, graph.add_ints({0}), first}), node.input(1),
+                      graph.add_alike("Slice", {x, end, graph.add_ints({kPastEnd})})},
+                     {{"axis", 0}});
 }
 
 ValueIds convert_top_k(const NodeContext& node) {
@@ -61,7 +65,7 @@ ValueIds convert_one_hot(const NodeContext& node) {
 
 void add_indexing_converters(Converters& converters) {
   converters.insert({{"DYNAMIC_UPDATE_SLICE", convert_update_slice},
-{"EMBEDDING_LOOKUP", convert_embedding_lookup},
+                     {"EMBEDDING_LOOKUP", convert_embedding_lookup},
                      {"GATHER", convert_gather},
                      {"GATHER_ND", convert_gather_nd},
                      {"ONE_HOT", convert_one_hot},

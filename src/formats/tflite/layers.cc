@@ -21,7 +21,8 @@ const Shape& image_shape(const NodeContext& node, std::size_t index) {
 }
 
 // If the input came from SPACE_TO_BATCH_ND, notes the dilated convolution that `output` is a rearrangement of.
-void note_dilation(const NodeContext& node, ValueId output, ValueId weights, ir::Attributes attributes, int activation) {
+void note_dilation(const NodeContext& node, ValueId output, ValueId weights, ir::Attributes attributes,
+                   int activation) {
   const auto found = node.batched.find(node.input(0));
   if (found == node.batched.end() || found->second.convolved || found->second.block.size() != 2 ||
       attributes.get<std::string>("auto_pad") != "VALID" || attributes.get<Ints>("strides") != Ints{1, 1} ||
@@ -113,8 +114,9 @@ ValueIds convert_fully_connected(const NodeContext& node) {
   const auto& options = required(node.op.options_as_FullyConnected());
   if (options.weights_format() != 0) unsupported("shuffled weights are not supported");
   if (node.shape(1).size() != 2) invalid_model("its weights must be a matrix");
-  const ValueId rows =
-      options.keep_num_dims() || (node.shape().size() == 2 && node.shape()[1] == node.shape(1)[1]) ? node.input(0) : node.graph.add_reshape(node.input(0), {-1, node.shape(1)[1]});
+  const ValueId rows = options.keep_num_dims() || (node.shape().size() == 2 && node.shape()[1] == node.shape(1)[1])
+                           ? node.input(0)
+                           : node.graph.add_reshape(node.input(0), {-1, node.shape(1)[1]});
   return node.finish("MatMul", {rows, node.input(1), node.optional_input(2)}, {{"transpose_b", 1}},
                      options.activation());
 }
@@ -122,7 +124,8 @@ ValueIds convert_fully_connected(const NodeContext& node) {
 ValueIds convert_batch_matmul(const NodeContext& node) {
   const schema::Flags* options = node.op.options_as_BatchMatMul();
   const bool transpose_a = options != nullptr && options->first();
-  return node.finish("MatMul", {transpose_a ? add_matrix_transpose(node.graph, node.input(0)) : node.input(0), node.input(1)},
+  return node.finish("MatMul",
+                     {transpose_a ? add_matrix_transpose(node.graph, node.input(0)) : node.input(0), node.input(1)},
                      {{"transpose_b", options != nullptr && options->second() ? 1 : 0}});
 }
 
@@ -155,10 +158,10 @@ void add_layer_converters(Converters& converters) {
                      {"BATCH_MATMUL", convert_batch_matmul},
                      {"CONV_2D", convert_convolution},
                      {"CONV_3D", convert_convolution_3d},
-{"DEPTHWISE_CONV_2D", convert_depthwise},
+                     {"DEPTHWISE_CONV_2D", convert_depthwise},
                      {"FULLY_CONNECTED", convert_fully_connected},
                      {"L2_POOL_2D", pool({})},
-{"MAX_POOL_2D", pool("MaxPool")},
+                     {"MAX_POOL_2D", pool("MaxPool")},
                      {"RESIZE_BILINEAR", convert_resize_bilinear},
                      {"RESIZE_NEAREST_NEIGHBOR", convert_resize_nearest},
                      {"TRANSPOSE_CONV", convert_transposed_convolution}});

@@ -18,9 +18,11 @@ std::array<std::int32_t, kCount> raw_options(const NodeContext& node) {
 ValueIds convert_transposed_convolution_with_bias(const NodeContext& node) {
   const auto [padding, stride_w, stride_h] = raw_options<3>(node);
   if (node.shape(1).size() != 4) invalid_model("its weights must have 4 axes");
-  return node.finish(
-      "ConvTranspose", {node.input(0), node.graph.add_transpose(node.input(1), {3, 1, 2, 0}), node.input(2)},
-      {{"channels_last", 1}, {"auto_pad", padding == 1 ? "SAME_UPPER" : "VALID"}, {"strides", Ints{stride_h, stride_w}}});
+  return node.finish("ConvTranspose",
+                     {node.input(0), node.graph.add_transpose(node.input(1), {3, 1, 2, 0}), node.input(2)},
+                     {{"channels_last", 1},
+                      {"auto_pad", padding == 1 ? "SAME_UPPER" : "VALID"},
+                      {"strides", Ints{stride_h, stride_w}}});
 }
 
 // The side of the windows, which must be squares that tile the picture.
@@ -46,8 +48,8 @@ ValueIds convert_pool_with_positions(const NodeContext& node) {
   ValueId position = kAbsent;
   for (int tap = std::max(side * side - 2, 0); tap >= 0; --tap) {
     const ValueId taps =
-        graph.add("Slice", {node.input(0), graph.add_ints({tap / side, tap % side}), graph.add_ints({kPastEnd, kPastEnd}),
-                            graph.add_ints({1, 2}), graph.add_ints(window)});
+        graph.add("Slice", {node.input(0), graph.add_ints({tap / side, tap % side}),
+                            graph.add_ints({kPastEnd, kPastEnd}), graph.add_ints({1, 2}), graph.add_ints(window)});
     const ValueId miss = graph.add("Sign", {graph.add("Sub", {greatest, taps})});
     position = position == kAbsent ? miss : graph.add("Mul", {miss, graph.add("Add", {position, graph.add_scalar(1)})});
   }
@@ -60,7 +62,8 @@ ValueIds convert_unpooling(const NodeContext& node) {
   const ValueId position = graph.add("Floor", {node.input(1)});
   ValueIds taps;
   for (int tap = 0; tap < side * side; ++tap) {
-    const ValueId distance = graph.add("Abs", {graph.add("Sub", {position, graph.add_scalar(static_cast<float>(tap))})});
+    const ValueId distance =
+        graph.add("Abs", {graph.add("Sub", {position, graph.add_scalar(static_cast<float>(tap))})});
     const ValueId hit = graph.add("HardSigmoid", {distance}, {{"alpha", -1.F}, {"beta", 1.F}});  // 1 at 0, 0 from 1 on
     taps.push_back(graph.add("Mul", {node.input(0), hit}));
   }

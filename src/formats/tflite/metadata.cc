@@ -30,7 +30,8 @@ struct MemoryStream {
     table.ztell64_file = [](voidpf, voidpf stream) { return of(stream).position; };
     table.zseek64_file = [](voidpf, voidpf stream, ZPOS64_T offset, int origin) {
       MemoryStream& self = of(stream);
-      if (origin != ZLIB_FILEFUNC_SEEK_SET) offset += origin == ZLIB_FILEFUNC_SEEK_CUR ? self.position : self.bytes.size();
+      if (origin != ZLIB_FILEFUNC_SEEK_SET)
+        offset += origin == ZLIB_FILEFUNC_SEEK_CUR ? self.position : self.bytes.size();
       self.position = std::min<ZPOS64_T>(offset, self.bytes.size());
       return offset == self.position ? 0L : -1L;
     };
@@ -83,7 +84,8 @@ std::vector<std::string> read_labels(const File& file, const schema::SubGraphMet
       try {
         if (!text.empty()) return parse_labels(text);
       } catch (const Error& error) {
-        warn(fmt::format("the labels in the model's file '{}' are not used: {}", bytes_in(labels.name()), error.what()));
+        warn(
+            fmt::format("the labels in the model's file '{}' are not used: {}", bytes_in(labels.name()), error.what()));
       }
     }
   }
@@ -95,12 +97,14 @@ std::optional<Preprocess> read_normalization(const schema::TensorMetadata& input
     const schema::Normalization* step = entry(input.process_units(), i, "step").step_as_Normalization();
     if (step == nullptr) continue;
     Preprocess preprocess;
-    for (const auto& [stored, field] : {std::pair(step->mean(), &preprocess.mean), {step->deviation(), &preprocess.std}}) {
+    for (const auto& [stored, field] :
+         {std::pair(step->mean(), &preprocess.mean), {step->deviation(), &preprocess.std}}) {
       const auto numbers = numbers_in<float>(stored);
       if (numbers.size() != 1 && numbers.size() != field->size()) return std::nullopt;  // not of a picture
       for (std::size_t c = 0; c < field->size(); ++c) {
         (*field)[c] = numbers[c % numbers.size()];
-        if (!std::isfinite((*field)[c]) || preprocess.std[c] == 0) invalid_model("its metadata's normalization is damaged");
+        if (!std::isfinite((*field)[c]) || preprocess.std[c] == 0)
+          invalid_model("its metadata's normalization is damaged");
       }
     }
     return preprocess;
@@ -124,7 +128,8 @@ void read_metadata(const File& file, ir::Graph& graph) {
     const schema::SubGraphMetadata& subgraph = entry(subgraphs, 0, "subgraph");
     graph.labels = read_labels(file, subgraph);
     // A uint8 input takes pixels as they are. Its metadata describes the float model that it was made from.
-    if (count_of(subgraph.inputs()) > 0 && !graph.inputs.empty() && graph[graph.inputs[0].value].dtype != DType::kUint8) {
+    if (count_of(subgraph.inputs()) > 0 && !graph.inputs.empty() &&
+        graph[graph.inputs[0].value].dtype != DType::kUint8) {
       graph.preprocess = read_normalization(entry(subgraph.inputs(), 0, "input"));
     }
     return;

@@ -88,8 +88,8 @@ class Lstm {
     cell = limited(graph_.add("Add", {graph_.add("Mul", {forget, cell}), fresh}), options_.cell_clip());
     output = graph_.add("Mul", {open(3, kPeepholes + 2), graph_.add("Tanh", {cell})});
     if (node_.optional_input(kProjection) == kAbsent) return;
-    output = limited(product(output, real(kProjection), node_.optional_input(kProjectionBias)),
-                     options_.projection_clip());
+    output =
+        limited(product(output, real(kProjection), node_.optional_input(kProjectionBias)), options_.projection_clip());
   }
 
   const NodeContext& node_;
@@ -101,7 +101,8 @@ class Lstm {
 }  // namespace
 
 void add_recurrent_converters(Converters& converters) {
-  converters.emplace("UNIDIRECTIONAL_SEQUENCE_LSTM", [](const NodeContext& node) { return ValueIds{Lstm(node).unroll()}; });
+  converters.emplace("UNIDIRECTIONAL_SEQUENCE_LSTM",
+                     [](const NodeContext& node) { return ValueIds{Lstm(node).unroll()}; });
 }
 
 }  // namespace tercel::tflite

@@ -58,14 +58,16 @@ ValueIds convert_split(const NodeContext& node) {
 }
 
 ValueIds convert_split_by_lengths(const NodeContext& node) {
-  return add_split(node.graph, node.input(0), node.constant_integer(2), node.input(1), std::ssize(node.declared_outputs));
+  return add_split(node.graph, node.input(0), node.constant_integer(2), node.input(1),
+                   std::ssize(node.declared_outputs));
 }
 
 ValueIds convert_slice(const NodeContext& node) {
   ir::Graph& graph = node.graph;
   const ValueId sizes = node.input(2);
   const ValueId to_end = graph.add("Less", {sizes, add_number_like(graph, sizes, 0)});
-  const ValueId ends = graph.add("Where", {to_end, graph.add_ints({kPastEnd}), graph.add("Add", {node.input(1), sizes})});
+  const ValueId ends =
+      graph.add("Where", {to_end, graph.add_ints({kPastEnd}), graph.add("Add", {node.input(1), sizes})});
   return finish_moved(node, "Slice", {node.input(0), node.input(1), ends});
 }
 
@@ -116,7 +118,8 @@ ValueIds convert_batch_to_space(const NodeContext& node) {
 
 ValueIds convert_zeros_like(const NodeContext& node) {
   ir::Graph& graph = node.graph;
-  return node.finish(graph.add("Expand", {add_number_like(graph, node.input(0), 0), graph.add("Shape", {node.input(0)})}));
+  return node.finish(
+      graph.add("Expand", {add_number_like(graph, node.input(0), 0), graph.add("Shape", {node.input(0)})}));
 }
 
 ValueIds convert_broadcast_shapes(const NodeContext& node) {
@@ -146,8 +149,8 @@ Converter moved(std::string_view type, std::size_t data, std::size_t parameter) 
 void add_shaping_converters(Converters& converters) {
   converters.insert(
       {{"BATCH_TO_SPACE_ND", convert_batch_to_space},
-{"BROADCAST_ARGS", convert_broadcast_shapes},
-{"BROADCAST_TO", moved("Expand", 0, 1)},
+       {"BROADCAST_ARGS", convert_broadcast_shapes},
+       {"BROADCAST_TO", moved("Expand", 0, 1)},
        {"CONCATENATION", convert_concatenation},
        {"DEPTH_TO_SPACE", block_shuffle("DepthToSpace", &schema::Operator::options_as_DepthToSpace)},
        {"EXPAND_DIMS", moved("Unsqueeze", 0, 1)},
@@ -156,13 +159,16 @@ void add_shaping_converters(Converters& converters) {
        {"PACK", convert_pack},
        {"PAD", convert_pad},
        {"PADV2", convert_pad},
-       {"RANK", [](const NodeContext& node) { return node.finish(node.graph.add_constant(make_scalar(rank_of(node.shape())))); }},
-{"RESHAPE", convert_reshape},
-{"REVERSE_V2", convert_reverse},
+       {"RANK",
+        [](const NodeContext& node) {
+          return node.finish(node.graph.add_constant(make_scalar(rank_of(node.shape()))));
+        }},
+       {"RESHAPE", convert_reshape},
+       {"REVERSE_V2", convert_reverse},
        {"SHAPE", [](const NodeContext& node) { return node.finish(node.graph.add("Shape", {node.input(0)})); }},
        {"SLICE", convert_slice},
        {"SPACE_TO_BATCH_ND", convert_space_to_batch},
-{"SPACE_TO_DEPTH", block_shuffle("SpaceToDepth", &schema::Operator::options_as_SpaceToDepth)},
+       {"SPACE_TO_DEPTH", block_shuffle("SpaceToDepth", &schema::Operator::options_as_SpaceToDepth)},
        {"SPLIT", convert_split},
        {"SPLIT_V", convert_split_by_lengths},
        {"SQUEEZE", convert_squeeze},
@@ -170,7 +176,7 @@ void add_shaping_converters(Converters& converters) {
        {"TILE", moved("Tile", 0, 1)},
        {"TRANSPOSE", convert_transpose},
        {"UNPACK", convert_unpack},
-{"ZEROS_LIKE", convert_zeros_like}});
+       {"ZEROS_LIKE", convert_zeros_like}});
 }
 
 }  // namespace tercel::tflite

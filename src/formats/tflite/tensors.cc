@@ -66,7 +66,8 @@ class SparseReader {
     const Ints order = numbers_in<int64_t>(sparsity.traversal_order());
     const Ints blocked = numbers_in<int64_t>(sparsity.block_map());
     const int rank = rank_of(shape);
-    expect(rank_of(blocked) <= rank && std::ranges::is_permutation(order, identity_permutation(rank + rank_of(blocked))));
+    expect(rank_of(blocked) <= rank &&
+           std::ranges::is_permutation(order, identity_permutation(rank + rank_of(blocked))));
     Ints strides = dense_strides(shape);
     Shape lengths = shape;
     for (const int64_t axis : blocked) {
