@@ -30,6 +30,10 @@ inline bool is_8_bit_activation(const Value& value) {
   return value.quantization && !value.quantization->per_axis() && is_8_bit(value.dtype);
 }
 
+inline bool is_16_bit_activation(const Value& value) {
+  return value.quantization && !value.quantization->per_axis() && size_of(value.dtype) == 2;
+}
+
 inline int64_t round_and_saturate(float scaled, std::int32_t zero_point, IntegerRange range) {
   const double number = static_cast<double>(std::nearbyint(scaled)) + zero_point;
   return static_cast<int64_t>(

@@ -1,6 +1,6 @@
 #include "backends/cpu/planner.h"
 
-#include "graph/quantization.h"
+#include "backends/cpu/lowering/lowering.h"
 
 namespace tercel::cpu {
 
@@ -14,8 +14,9 @@ Planner::Planner(const Machine& machine, const ir::Graph& graph, WeightCache& we
   for (const ir::Port& port : graph.outputs) outputs_.insert(port.value);
   for (const ir::Node& node : graph.nodes) {
     positions_.emplace(&node, positions_.size());
+    if (node.is("Conv") && graph[node.inputs[1]].constant) weights.expect_use(graph[node.inputs[1]].constant->data());
     const bool inexact =
-        (node.op->macs && graph[node.inputs[0]].dtype == DType::kFloat32) ||
+        (node.op->macs && graph[node.inputs[0]].dtype == DType::kFloat32 && !node.attributes.has(kExactAttribute)) ||
         std::ranges::any_of(node.inputs, [&](ir::ValueId id) { return id != ir::kAbsent && inexact_[id]; });
     for (const ir::ValueId output : node.outputs) {
       check_memory(graph[output].size_bytes(), describe(node));

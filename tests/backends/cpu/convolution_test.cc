@@ -119,6 +119,18 @@ TEST(CpuKernels, FusedBlock) {
   });
 }
 
+TEST(CpuKernels, SixteenBitActivations) {
+  check_random_networks(12, [](Network& network) {
+    network.storage = Storage::kInt16;
+    const ir::ValueId input =
+        network.input({network.between(1, 2), network.between(5, 14), network.between(5, 14), network.between(1, 18)});
+    const ir::ValueId result = add_mobile_block(network, input, network.one_of({8, 20, 133}));
+    network.output(network.apply("MaxPool", {result},
+                                 {{"channels_last", 1}, {"kernel_shape", Ints{2, 2}}, {"pads", Ints{1, 1, 0, 0}}}));
+    network.output(network.convolve(result, {.outputs = 5, .float_output = true}));
+  });
+}
+
 TEST(CpuKernels, Winograd) {
   check_random_networks(24, [](Network& network) {
     const ir::ValueId input = network.input(

@@ -68,6 +68,12 @@ Tensor Network::random_tensor(DType dtype, const Shape& shape) {
 
 ir::ValueId Network::activation() {
   if (storage == Storage::kFloat) return graph.add_value({});
+  if (storage == Storage::kInt16) {
+    const bool is_signed = coin();
+    const auto zero_point = static_cast<std::int32_t>(between(-900, 900) + (is_signed ? 0 : 32768));
+    return graph.add_value({.dtype = is_signed ? DType::kInt16 : DType::kUint16,
+                            .quantization = Quantization{{static_cast<float>(between(50, 90)) / 1e6F}, {zero_point}}});
+  }
   const bool is_signed = storage == Storage::kInt8;
   const auto zero_point = static_cast<std::int32_t>(between(90, 160) - (is_signed ? 128 : 0));
   return graph.add_value({.dtype = is_signed ? DType::kInt8 : DType::kUint8,
@@ -96,9 +102,9 @@ ir::ValueId Network::convolve(ir::ValueId data, const ConvolutionSettings& setti
   Shape filter = {settings.outputs, settings.kernel[0], settings.kernel[1], depth};
   const float gain = 1 / std::sqrt(static_cast<float>(element_count(filter, 1, 4)));
   if (settings.transposed) filter = {shape(data).back(), filter[1], filter[2], settings.outputs / settings.groups};
-  Tensor weights = random_tensor(storage == Storage::kFloat  ? DType::kFloat32
-                                 : storage == Storage::kInt8 ? DType::kInt8
-                                                             : DType::kUint8,
+  Tensor weights = random_tensor(storage == Storage::kFloat   ? DType::kFloat32
+                                 : storage == Storage::kUint8 ? DType::kUint8
+                                                              : DType::kInt8,
                                  filter);
   Tensor bias = random_tensor(DType::kFloat32, {settings.outputs});
   std::optional<Quantization> quantization;
@@ -109,7 +115,7 @@ ir::ValueId Network::convolve(ir::ValueId data, const ConvolutionSettings& setti
                     {storage == Storage::kUint8 ? static_cast<std::int32_t>(between(100, 150)) : 0},
                     settings.transposed ? 3 : 0};
     for (int64_t c = 1;
-         c < settings.outputs && storage == Storage::kInt8 && !(settings.transposed && settings.groups > 1); ++c) {
+         c < settings.outputs && storage != Storage::kUint8 && !(settings.transposed && settings.groups > 1); ++c) {
       quantization->scale.push_back(gain / static_cast<float>(between(60, 100)));
       quantization->zero_point.push_back(0);
     }

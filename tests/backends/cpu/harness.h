@@ -16,6 +16,7 @@ enum class Storage : std::uint8_t {
   kFloat,
   kUint8,  // with one scale and a zero point for all weights
   kInt8,   // with a scale for each channel
+  kInt16,  // activations, signed or not, beside weights as for kInt8
 };
 inline constexpr std::array kStorages = {Storage::kFloat, Storage::kUint8, Storage::kInt8};
 

@@ -94,7 +94,8 @@ TEST(CpuKernels, WorkAlongAxes) {
       const int64_t axis = network.between(0, 3);
       if (network.between(0, 5) == 0) shape[axis] = 300;
       const ir::ValueId input = network.input(shape);
-      const ir::ValueId axes = network.graph.add_ints(axis < 3 && network.coin() ? Ints{axis, axis + 1} : Ints{axis});
+      const ir::ValueId axes =
+          network.graph.add_ints(axis < 3 && network.coin() ? Ints{axis, network.one_of({axis + 1, 3})} : Ints{axis});
       if (type.starts_with("Arg")) {
         network.output(network.graph.add(type, {input}, {{"axis", axis}}));
       } else {
@@ -153,7 +154,6 @@ TEST(CpuKernels, StridedSlice) {
 
 TEST(CpuKernels, MatMul) {
   check_random_networks(30, [](Network& network) {
-    network.storage = Storage::kFloat;
     const int64_t depth = network.between(1, 40);
     const auto operand = [&](int64_t heads, int64_t rows, int64_t columns) {
       if (network.coin()) return network.input({2, heads, rows, columns});
@@ -163,6 +163,20 @@ TEST(CpuKernels, MatMul) {
     const ir::ValueId right = operand(network.one_of({1, 3}), depth, network.between(1, 70));
     network.output(network.random_followers(network.apply("MatMul", {left, right})));
   });
+}
+
+TEST(CpuKernels, LongIntegerMatMul) {
+  for (const int64_t depth : {258, 259, 700}) {
+    Network network(Storage::kUint8, 0);
+    const ir::ValueId left = network.input({3, depth});
+    const ir::ValueId right = network.input({depth, 20});
+    for (const ir::ValueId id : {left, right}) network.graph[id].quantization->zero_point = {0};
+    for (Tensor& input : network.inputs) {
+      for (std::uint8_t& number : input.values<std::uint8_t>()) number |= 0xFC;
+    }
+    network.output(network.graph.add("MatMul", {left, right}));
+    expect_like_reference(network, depth > 258);
+  }
 }
 
 // Values lie inside each other here, and every kind of step reads and writes with a pitch.

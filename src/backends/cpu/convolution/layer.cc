@@ -41,11 +41,12 @@ std::optional<Layer> layer_of(const Planner& planner, const ir::Node& node) {
               window[1],
               {*weights.constant, node.attributes.integer("group", 1), window[1].dilation > 1}};
   Filter& filter = layer.filter;
+  const bool bare = output.dtype == DType::kInt32 && !output.quantization;
   if (call.value(0).dtype == DType::kFloat32 && weights.dtype == DType::kFloat32 && output.dtype == DType::kFloat32) {
     filter.bias = ir::real_bias(call, filter.outputs());
   } else {
     if (!ir::is_8_bit_activation(call.value(0)) || !is_8_bit(weights.dtype) ||
-        (output.dtype != DType::kFloat32 && !ir::is_8_bit_activation(output)))
+        (output.dtype != DType::kFloat32 && !bare && !ir::is_8_bit_activation(output)))
       return std::nullopt;
     std::optional<ir::IntegerProduct> product = ir::integer_product(call, 0, filter.outputs());
     if (!product) return std::nullopt;
@@ -53,7 +54,10 @@ std::optional<Layer> layer_of(const Planner& planner, const ir::Node& node) {
     filter.product = std::move(*product);
     filter.input_zero_point = call.value(0).quantization.value().zero_point[0];
     if (!sums_fit(filter)) return std::nullopt;
-    if (output.quantization) {
+    if (bare) {
+      std::ranges::fill(filter.product.multiplier, 0.F);
+      layer.finish.kind = Finish::Kind::kSums;
+    } else if (output.quantization) {
       const IntegerRange range = range_of(output.dtype);
       layer.finish = {.kind = Finish::Kind::kActivations,
                       .zero_point = output.quantization->zero_point[0],

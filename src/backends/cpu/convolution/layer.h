@@ -19,7 +19,7 @@ struct Layer {
   int64_t input_channels() const { return filter.groups * filter.depth(); }
   int64_t pixels() const { return images * y.output * x.output; }
   ptrdiff_t input_size() const { return arithmetic == Arithmetic::kFloat ? 4 : 1; }
-  ptrdiff_t output_size() const { return finish.kind == Finish::Kind::kFloats ? 4 : 1; }
+  ptrdiff_t output_size() const { return finish.kind == Finish::Kind::kActivations ? 1 : 4; }
   // Each output pixel comes from the input pixel in its own place.
   bool is_pointwise() const;
   // Roughly, for all channels of one pixel of the output.

@@ -33,7 +33,9 @@ Epilogue::Epilogue(Planner& planner, const Layer& layer, bool in_output)
       finish_.low = clip->parameters.function.alpha;
       finish_.high = clip->parameters.function.beta;
     }
-  } else if (const auto clamp = links.empty() ? std::nullopt : byte_clamp_of(kernels, links[0])) {
+  } else if (const auto clamp = links.empty() || finish_.kind == Finish::Kind::kSums
+                                    ? std::nullopt
+                                    : byte_clamp_of(kernels, links[0])) {
     finish_.lowest = static_cast<int>(clamp->lowest);
     finish_.highest = static_cast<int>(clamp->highest);
     links = links.subspan(1);

@@ -257,7 +257,8 @@ class WinogradStep final : public Step {
 std::vector<WinogradChoice> winograd_choices(const Machine& machine, const Layer& layer) {
   const auto suits = [](const ir::WindowAxis& axis) { return axis.kernel == 3 && axis.stride == 1; };
   std::vector<WinogradChoice> choices;
-  if (layer.filter.groups > 1 || !suits(layer.y) || !suits(layer.x)) return choices;
+  if (layer.filter.groups > 1 || layer.finish.kind == Finish::Kind::kSums || !suits(layer.y) || !suits(layer.x))
+    return choices;
   for (const WinogradKernel& kernel : machine.kernels.winograd) {
     if (kernel.size > 0 && (kernel.arithmetic == Arithmetic::kFloat) == (layer.arithmetic == Arithmetic::kFloat))
       choices.push_back(estimate(machine, layer, kernel));

@@ -203,6 +203,12 @@ struct Kernels {
   KernelFor<PointwiseKernel, Binary> binary_activations{};
   PointwiseKernel quantize = nullptr;
   PointwiseKernel dequantize = nullptr;
+  // For 16-bit numbers, where a `flip` of 0x8000 means unsigned.
+  PointwiseKernel quantize_words = nullptr;
+  PointwiseKernel dequantize_words = nullptr;
+  PointwiseKernel low_bytes = nullptr;
+  PointwiseKernel high_bytes = nullptr;
+  PointwiseKernel join_sums = nullptr;  // from int32 to float(a + 256 * b)
   PointwiseKernel look_up = nullptr;
   PointwiseKernel clamp_bytes = nullptr;  // between the flips of `a` and `output`
 

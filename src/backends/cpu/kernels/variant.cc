@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels/reduce.h"
 #include "backends/cpu/kernels/slide.h"
 #include "backends/cpu/kernels/winograd.h"
+#include "backends/cpu/kernels/words.h"
 
 namespace tercel::TERCEL_VARIANT {
 namespace {
@@ -45,6 +46,11 @@ constinit const cpu::Kernels kKernels = {
     .binary_activations = for_each_kind<Binary>([](auto kind) { return &binary_activations<kind()>; }),
     .quantize = quantize,
     .dequantize = dequantize,
+    .quantize_words = quantize_words,
+    .dequantize_words = dequantize_words,
+    .low_bytes = bytes_of_words<false>,
+    .high_bytes = bytes_of_words<true>,
+    .join_sums = join_sums,
     .look_up = look_up,
     .clamp_bytes = clamp_bytes,
     .max_pool = pool<FloatMaximum>,

@@ -23,7 +23,8 @@ bool work_on_real_numbers(ir::Rewriter& rewriter, const ir::Node& node) {
   const ir::Call call = rewriter.call(node);
   const auto quantized = [&](ir::ValueId id) { return id != ir::kAbsent && graph[id].quantization; };
   const auto in_bytes = [&](ir::ValueId id) { return ir::is_8_bit_activation(graph[id]); };
-  const bool computes = node.op->kind == ir::Kind::kGeneral || node.op->kind == ir::Kind::kElementwise;
+  const bool computes = node.op->kind == ir::Kind::kGeneral || node.op->kind == ir::Kind::kElementwise ||
+                        (node.is("MaxPool") && ir::is_16_bit_activation(call.value(0)));
   if (!computes || (std::ranges::none_of(node.inputs, quantized) && std::ranges::none_of(node.outputs, quantized)))
     return false;
   if (node.is("Dequantize") ||

@@ -40,7 +40,7 @@ void unify_signedness(ir::Graph& graph, DType activation) {
   for (const ir::Port& port : graph.inputs) convert(port.name, port.value, twin_of(port.value));
   for (ir::Node& node : nodes) {
     const ir::ValueIds outputs = node.outputs;
-    const bool sees_bytes = node.is("Reinterpret");
+    const bool sees_bytes = node.is("Reinterpret") || node.is("LowByte") || node.is("HighByte");
     for (std::size_t i = 0; i < node.inputs.size() && !sees_bytes; ++i) {
       const bool is_weight = node.op->macs && i > 0 && node.inputs[i] != ir::kAbsent && graph[node.inputs[i]].constant;
       if (!is_weight) node.inputs[i] = twin_of(node.inputs[i]);

@@ -10,7 +10,9 @@ namespace {
 
 ByteScale byte_scale_of(const Kernels& kernels, const ir::Value& value) {
   const Quantization& quantization = value.quantization.value();
-  if (value.dtype == kernels.activation) return {quantization.scale[0], quantization.zero_point[0]};
+  if (value.dtype == DType::kUint16) return {quantization.scale[0], quantization.zero_point[0] - 0x8000, 0x8000};
+  if (value.dtype == kernels.activation || value.dtype == DType::kInt16)
+    return {quantization.scale[0], quantization.zero_point[0]};
   return {quantization.scale[0], quantization.zero_point[0] + (value.dtype == DType::kInt8 ? 128 : -128), 0x80};
 }
 
@@ -38,6 +40,12 @@ Link link_for_table(const Kernels& kernels, const ByteTable& table) {
 Link choose_kernel(const Kernels& kernels, const ir::Call& call, bool inexact) {
   const ir::Node& node = call.node();
   if (const std::optional<ByteTable> table = table_of(node)) return link_for_table(kernels, *table);
+  if (node.is("LowByte")) return {.kernel = kernels.low_bytes};
+  if (node.is("HighByte")) return {.kernel = kernels.high_bytes};
+  if (node.is("JoinSums")) return {.kernel = kernels.join_sums};
+  const auto is_activation = [](const ir::Value& value) {
+    return ir::is_8_bit_activation(value) || ir::is_16_bit_activation(value);
+  };
   const auto is_real = [](const ir::Value& value) { return value.dtype == DType::kFloat32; };
   if (node.op->binary) {
     const auto kind = static_cast<std::size_t>(*node.op->binary);
@@ -54,12 +62,13 @@ Link choose_kernel(const Kernels& kernels, const ir::Call& call, bool inexact) {
                            .lowest = static_cast<int>(range.lowest),
                            .highest = static_cast<int>(range.highest)}};
   }
-  if (node.is("Quantize") && is_real(call.value(0)) && ir::is_8_bit_activation(call.output())) {
-    return {.kernel = kernels.quantize,
+  if (node.is("Quantize") && is_real(call.value(0)) && is_activation(call.output())) {
+    return {.kernel = is_8_bit(call.output().dtype) ? kernels.quantize : kernels.quantize_words,
             .parameters = {.output = byte_scale_of(kernels, call.output()), .divide = node.attributes.flag("divide")}};
   }
-  if (node.is("Dequantize") && ir::is_8_bit_activation(call.value(0))) {
-    return {.kernel = kernels.dequantize, .parameters = {.a = byte_scale_of(kernels, call.value(0))}};
+  if (node.is("Dequantize") && is_activation(call.value(0))) {
+    return {.kernel = is_8_bit(call.value(0).dtype) ? kernels.dequantize : kernels.dequantize_words,
+            .parameters = {.a = byte_scale_of(kernels, call.value(0))}};
   }
   if (node.is("Cast") && is_8_bit(call.dtype()) && is_real(call.output())) {
     return {
@@ -88,12 +97,13 @@ void run_link(const Link& link, ConstBlock a, ConstBlock b, Block output, ptrdif
 
 std::optional<Link> link_for(const Planner& planner, const ir::Node& node, ir::ValueId flowing) {
   const ir::Call call = planner.call(node);
-  if (!node.op->binary && node.input(0) != flowing) return std::nullopt;
+  const bool takes_two = node.op->binary || node.is("JoinSums");
+  if (!takes_two && node.input(0) != flowing) return std::nullopt;
   Link link = choose_kernel(planner.kernels(), call, planner.is_inexact(node.output()));
   if (link.kernel == nullptr) return std::nullopt;
   link.node = &node;
   link.size = static_cast<ptrdiff_t>(size_of(call.output().dtype));
-  if (node.op->binary && node.inputs[0] != node.inputs[1]) {
+  if (takes_two && node.inputs[0] != node.inputs[1]) {
     link.other_first = node.inputs[1] == flowing;
     link.other = node.inputs[link.other_first ? 0 : 1];
   }

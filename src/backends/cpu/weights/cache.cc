@@ -9,7 +9,7 @@ namespace tercel::cpu {
 
 std::shared_ptr<const PackedWeights> WeightCache::find_or_pack(const WeightKey& key,
                                                                const std::function<PackedWeights()>& pack) {
-  if (!enabled_) return std::make_shared<const PackedWeights>(pack());
+  if (!many_plans_ && uses_[key.filter.weights.data()] < 2) return std::make_shared<const PackedWeights>(pack());
   const Filter& filter = key.filter;
   std::vector<XXH128_hash_t> parts;
   const auto digest = [](const auto& range) { return XXH3_128bits(range.data(), std::span(range).size_bytes()); };

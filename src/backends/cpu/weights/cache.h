@@ -1,4 +1,4 @@
-// Lets the plans for several input shapes share their packed weights.
+// Lets layers with the same weights share their packed form: in plans for several input shapes, or in an unrolled loop.
 #pragma once
 
 #include <functional>
@@ -15,13 +15,18 @@ struct WeightKey {
 
 class WeightCache {
  public:
-  // A model with one plan has nothing to share.
-  explicit WeightCache(bool enabled) : enabled_(enabled) {}
+  explicit WeightCache(bool many_plans) : many_plans_(many_plans) {}
+
+  // In a model with one plan, only weights that are announced more than once are worth hashing.
+  void expect_use(const void* weights) {
+    if (!many_plans_) ++uses_[weights];
+  }
 
   std::shared_ptr<const PackedWeights> find_or_pack(const WeightKey& key, const std::function<PackedWeights()>& pack);
 
  private:
-  bool enabled_;
+  bool many_plans_;
+  std::map<const void*, int> uses_;
   // By a hash of the contents, since the passes make some weights anew for each plan. Plans own them.
   std::map<std::pair<std::uint64_t, std::uint64_t>, std::weak_ptr<const PackedWeights>> entries_;
 };
