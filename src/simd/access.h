@@ -84,7 +84,7 @@ TERCEL_INLINE void for_each_vector(ptrdiff_t bytes, const Body& body) {
 // For work with a long latency, which the processor would not overlap by itself. Calls `body(sources, targets, access)`
 // with kTogether vectors at a time, from any rows. A short last group repeats a vector, so `body` reads all before it
 // writes.
-constexpr int kTogether = 4;
+constexpr int kTogether = HWY_TARGET == HWY_EMU128 ? 1 : 4;
 template <class Body>
 TERCEL_INLINE void for_each_group(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t bytes, const Body& body) {
   const auto sweep = [&](ptrdiff_t first, ptrdiff_t end, auto access) TERCEL_LAMBDA {

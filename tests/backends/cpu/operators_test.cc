@@ -179,6 +179,25 @@ TEST(CpuKernels, LongIntegerMatMul) {
   }
 }
 
+TEST(CpuKernels, RecurrentCells) {
+  check_random_networks(6, [](Network& network) {
+    network.storage = Storage::kFloat;
+    const int64_t kind = network.between(0, 2);
+    const int64_t size = network.between(1, 20);
+    const int64_t width = size * std::array{1, 3, 4}.at(kind);
+    const int64_t batch = network.between(1, 9);
+    ir::Graph& graph = network.graph;
+    const ir::ValueId gates =
+        graph.add_reshape(network.convolve(network.input({1, 3, batch, 2}), {.outputs = width}), {3, batch, width});
+    std::vector<std::string> activations(kind + 1, "Tanh");
+    activations[0] = "Sigmoid";
+    network.output(graph.add("Recurrence", {gates, network.constant({size, width})},
+                             {{"cell", std::array{"RNN", "GRU", "LSTM"}.at(kind)},
+                              {"activations", activations},
+                              {"linear_before_reset", network.between(0, 1)}}));
+  });
+}
+
 // Values lie inside each other here, and every kind of step reads and writes with a pitch.
 TEST(CpuKernels, WebsOfConcatsAndSlices) {
   check_random_networks(120, [](Network& network) {

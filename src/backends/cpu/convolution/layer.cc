@@ -28,10 +28,11 @@ std::optional<Layer> layer_of(const Planner& planner, const ir::Node& node) {
   const ir::Call call = planner.call(node);
   const ir::Value& weights = call.value(1);
   const ir::Value& output = call.output();
-  // Taps count in 32 bits.
+  // What a Tap can hold.
   constexpr int64_t kMostBytes = int64_t{1} << 29;
   if (call.rank() != 4 || !weights.constant || (call.has(2) && !call.value(2).constant) ||
-      element_count(weights.shape, 1, 4) * 4 > kMostBytes)
+      element_count(weights.shape, 1, 4) * 4 > kMostBytes || call.shape()[3] > kMostBytes ||
+      std::max(weights.shape[1], weights.shape[2]) > std::numeric_limits<std::int16_t>::max())
     return std::nullopt;
 
   const ir::Window window = ir::window_of(call);

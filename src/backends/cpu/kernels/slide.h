@@ -111,5 +111,12 @@ void slide(const SlideArguments& arguments) {
   }
 }
 
+// Emulated vectors do not stay in registers, and take minutes to compile.
+template <int kWidth, int kStride>
+consteval cpu::SlideKernel slide_kernel() {
+  if constexpr (HWY_TARGET != HWY_EMU128) return {kWidth, kStride, slide<kWidth, kStride>};
+  return {};
+}
+
 }  // namespace
 }  // namespace tercel::TERCEL_VARIANT

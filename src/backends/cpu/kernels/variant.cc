@@ -30,8 +30,8 @@ constinit const cpu::Kernels kKernels = {
               multiply_kernel<Arithmetic::kQuads, false>()},
     .depthwise = {multiply_kernel<Arithmetic::kFloat, true>(), multiply_kernel<Arithmetic::kPairs, true>(),
                   multiply_kernel<Arithmetic::kQuads, true>()},
-    .slide =
-        {{{3, 1, slide<3, 1>}, {3, 2, slide<3, 2>}, {5, 1, slide<5, 1>}, {5, 2, slide<5, 2>}, {7, 1, slide<7, 1>}}},
+    .slide = {slide_kernel<3, 1>(), slide_kernel<3, 2>(), slide_kernel<5, 1>(), slide_kernel<5, 2>(),
+              slide_kernel<7, 1>()},
     .winograd = {winograd_kernel<Arithmetic::kFloat, 2>(), winograd_kernel<Arithmetic::kFloat, 4>(),
                  winograd_kernel<Arithmetic::kPairs, 2>(), winograd_kernel<Arithmetic::kPairs, 4>()},
     .widen = widen,

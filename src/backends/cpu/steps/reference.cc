@@ -1,4 +1,6 @@
 // An operator with no kernel, run by its reference evaluation.
+#include "backends/cpu/steps/reference.h"
+
 #include "backends/cpu/steps/steps.h"
 #include "graph/evaluation.h"
 
@@ -7,7 +9,8 @@ namespace {
 
 class ReferenceStep final : public Step {
  public:
-  ReferenceStep(Planner& planner, const ir::Node& node) : node_(node) {
+  ReferenceStep(Planner& planner, const ir::Node& node, decltype(ir::Operator::evaluate) evaluate)
+      : node_(node), evaluate_(evaluate ? std::move(evaluate) : node.op->evaluate) {
     const auto adopt = [&](ir::ValueId& id) {
       if (id == ir::kAbsent) return;
       ir::Value value = planner.graph()[id];
@@ -50,16 +53,17 @@ class ReferenceStep final : public Step {
 
   // Where no number has to be converted, the operator writes straight into the plan's memory.
   std::vector<Tensor> evaluate(const Frame& frame, const std::vector<Tensor>& inputs) const {
-    if (!on_stored_numbers_ || !node_.op->evaluate || node_.op->copies) return ir::evaluate(graph_, node_, inputs);
+    if (!on_stored_numbers_ || !evaluate_ || node_.op->copies) return ir::evaluate(graph_, node_, inputs);
     std::vector<Tensor> outputs;
     for (const ir::ValueId id : node_.outputs)
       outputs.push_back(dense_[id] ? in_place(frame, id) : Tensor(graph_[id].dtype, graph_[id].shape));
-    node_.op->evaluate(ir::Call(graph_, node_, inputs), outputs);
+    evaluate_(ir::Call(graph_, node_, inputs), outputs);
     return outputs;
   }
 
   ir::Graph graph_;  // holds only the node's values
   ir::Node node_;
+  decltype(ir::Operator::evaluate) evaluate_;
   std::vector<Operand> operands_;  // by value
   std::vector<bool> dense_;
   bool on_stored_numbers_ = true;
@@ -67,8 +71,13 @@ class ReferenceStep final : public Step {
 
 }  // namespace
 
+std::unique_ptr<Step> make_evaluating_step(Planner& planner, const ir::Node& node,
+                                           decltype(ir::Operator::evaluate) evaluate) {
+  return std::make_unique<ReferenceStep>(planner, node, std::move(evaluate));
+}
+
 bool make_reference(Planner& planner, const ir::Node& node) {
-  planner.add(std::make_unique<ReferenceStep>(planner, node), fmt::format("reference {}", node.type()), {&node});
+  planner.add(make_evaluating_step(planner, node), fmt::format("reference {}", node.type()), {&node});
   return true;
 }
 

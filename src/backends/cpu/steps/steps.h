@@ -16,12 +16,13 @@ bool make_copy(Planner& planner, const ir::Node& node);
 bool make_pool(Planner& planner, const ir::Node& node);
 bool make_reduction(Planner& planner, const ir::Node& node);
 bool make_normalization(Planner& planner, const ir::Node& node);
+bool make_recurrence(Planner& planner, const ir::Node& node);
 bool make_resize(Planner& planner, const ir::Node& node);
 bool make_reference(Planner& planner, const ir::Node& node);  // takes any node
 
-inline constexpr std::array kStepMakers = {make_nothing, make_convolution, make_matmul,    make_elementwise,
-                                           make_copy,    make_pool,        make_reduction, make_normalization,
-                                           make_resize,  make_reference};
+inline constexpr std::array kStepMakers = {make_nothing,    make_convolution, make_matmul,    make_elementwise,
+                                           make_copy,       make_pool,        make_reduction, make_normalization,
+                                           make_recurrence, make_resize,      make_reference};
 
 // For each output of the graph that could not be written in place.
 void add_output_copies(Planner& planner);

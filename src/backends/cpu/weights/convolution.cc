@@ -23,8 +23,8 @@ struct Runs {
     list.reserve(elements() / per_lane);
     for (int run = 0; run < rows * columns; ++run) {
       for (int64_t i = 0; i < length; i += per_lane) {
-        list.push_back(
-            {static_cast<int>(run / columns), static_cast<int>(run % columns), static_cast<int>(first_channel + i)});
+        list.push_back({static_cast<std::int16_t>(run / columns), static_cast<std::int16_t>(run % columns),
+                        static_cast<int>(first_channel + i)});
       }
       list.back().channel -= static_cast<int>(step_back());
     }

@@ -13,10 +13,10 @@ namespace tercel::cpu {
 // Where in its window a step of the sum reads. With a kernel row's pixels taken as one run, `channel` counts on through
 // them.
 struct Tap {
-  std::int32_t row = 0;
-  std::int32_t column = 0;
-  std::int32_t channel = 0;
-  bool starts_run = false;  // see runs.h
+  std::int16_t row = 0;
+  std::int16_t column = 0;
+  std::int32_t channel : 31 = 0;
+  bool starts_run : 1 = false;  // see runs.h
 };
 
 struct Panel {
