@@ -117,6 +117,8 @@ class Pool {
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
+    // A fault in a thread that blocks its signal kills the process without calling any handler.
+    for (const int fault : {SIGBUS, SIGFPE, SIGILL, SIGSEGV}) sigdelset(&all, fault);
     pthread_sigmask(SIG_SETMASK, &all, &before);  // signals are for the application's threads
     bool hired = true;
     try {
