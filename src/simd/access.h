@@ -98,10 +98,12 @@ TERCEL_INLINE void for_each_group(ConstBlock source, Block target, ptrdiff_t row
       TERCEL_UNROLL for (int i = 0; i < kTogether; ++i) {
         sources[i] = from;
         targets[i] = to;
-        if ((left -= kVectorBytes) <= 0) continue;
+        left -= kVectorBytes;
+ if (left <= 0) continue;
         from += kVectorBytes;
         to += kVectorBytes;
-        if ((rest_of_row -= kVectorBytes) > 0) continue;
+        rest_of_row -= kVectorBytes;
+ if (rest_of_row > 0) continue;
         from += source.row_stride - length;
         to += target.row_stride - length;
         rest_of_row = length;

@@ -137,10 +137,9 @@ class CpuPlan final : public Plan {
     if (workspace == nullptr) workspace = make_workspace();
     for (const std::size_t i : ports_) {
       const Buffer& buffer = buffers_[i];
+      const void* data = buffer.kind == Buffer::Kind::kInput ? inputs[buffer.position] : outputs[buffer.position];
       // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): no step writes to an input.
-      void* data =
-          buffer.kind == Buffer::Kind::kInput ? const_cast<void*>(inputs[buffer.position]) : outputs[buffer.position];
-      workspace->buffers[i] = static_cast<byte*>(data);
+      workspace->buffers[i] = static_cast<byte*>(const_cast<void*>(data));
     }
     for (Scratch& scratch : workspace->scratches) scratch.step = nullptr;
     return workspace;

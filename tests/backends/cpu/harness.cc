@@ -115,7 +115,7 @@ ir::ValueId Network::convolve(ir::ValueId data, const ConvolutionSettings& setti
                     {storage == Storage::kUint8 ? static_cast<std::int32_t>(between(100, 150)) : 0},
                     settings.transposed ? 3 : 0};
     for (int64_t c = 1;
-         c < settings.outputs && storage != Storage::kUint8 && !(settings.transposed && settings.groups > 1); ++c) {
+         c < settings.outputs && storage != Storage::kUint8 && (!settings.transposed || settings.groups == 1); ++c) {
       quantization->scale.push_back(gain / static_cast<float>(between(60, 100)));
       quantization->zero_point.push_back(0);
     }
@@ -202,8 +202,8 @@ std::vector<std::string> kernels_of(const Network& network) {
 
 void check_random_networks(int count, const std::function<void(Network&)>& build) {
   // TERCEL_TEST_EFFORT is a percentage: emulators run fewer networks, and a hunt for faults runs more.
-  if (const char* effort = std::getenv("TERCEL_TEST_EFFORT"))
-    count = divide_up(count * std::stoi(effort), 100);  // NOLINT(concurrency-mt-unsafe)
+  const char* effort = std::getenv("TERCEL_TEST_EFFORT");  // NOLINT(concurrency-mt-unsafe)
+  if (effort != nullptr) count = divide_up(count * std::stoi(effort), 100);
   for (int seed = 0; seed < count; ++seed) {
     for (const Storage storage : kStorages) {
       SCOPED_TRACE(fmt::format("seed {}, storage {}", seed, static_cast<int>(storage)));

@@ -46,7 +46,7 @@ class Network {
   ir::ValueId constant(const Shape& shape);
   // A value for a node to fill.
   ir::ValueId activation();
-  ir::ValueId apply(std::string_view type, ir::ValueIds inputs, ir::Attributes attributes = {});
+  ir::ValueId apply(std::string_view type, ir::ValueIds operands, ir::Attributes attributes = {});
   ir::ValueId convolve(ir::ValueId data, const ConvolutionSettings& settings);
   // Nothing, or one or two elementwise operators.
   ir::ValueId random_followers(ir::ValueId data);

@@ -9,8 +9,8 @@ namespace {
 
 class ReferenceStep final : public Step {
  public:
-  ReferenceStep(Planner& planner, const ir::Node& node, decltype(ir::Operator::evaluate) evaluate)
-      : node_(node), evaluate_(evaluate ? std::move(evaluate) : node.op->evaluate) {
+  ReferenceStep(Planner& planner, const ir::Node& node, const decltype(ir::Operator::evaluate)& evaluate)
+      : node_(node), evaluate_(evaluate ? evaluate : node.op->evaluate) {
     const auto adopt = [&](ir::ValueId& id) {
       if (id == ir::kAbsent) return;
       ir::Value value = planner.graph()[id];
@@ -71,9 +71,8 @@ class ReferenceStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_evaluating_step(Planner& planner, const ir::Node& node,
-                                           decltype(ir::Operator::evaluate) evaluate) {
-  return std::make_unique<ReferenceStep>(planner, node, std::move(evaluate));
+std::unique_ptr<Step> make_evaluating_step(Planner& planner, const ir::Node& node, const decltype(ir::Operator::evaluate)& evaluate) {
+  return std::make_unique<ReferenceStep>(planner, node, evaluate);
 }
 
 bool make_reference(Planner& planner, const ir::Node& node) {
