@@ -27,8 +27,8 @@ ValueIds import_node(ir::Graph& graph, SourceNode source, const Conversion& conv
       outputs.resize(source.outputs.size());
       for (std::size_t i = 0; i < outputs.size(); ++i) {
         outputs[i] = name_output(graph, outputs[i], first_new_value, source.outputs[i].name);
-}
-return outputs;
+      }
+      return outputs;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kUnsupported) fail(error.kind(), "{}: {}", describe(opaque), error.what());
       opaque.opaque_reason = error.what();
@@ -40,7 +40,8 @@ return outputs;
 }
 
 ValueId name_output(ir::Graph& graph, ValueId value, ValueId first_new_value, const std::string& name) {
-  if (value < first_new_value || (!graph[value].name.empty() && graph[value].name != name)) value = graph.add_alike("Identity", {value});
+  if (value < first_new_value || (!graph[value].name.empty() && graph[value].name != name))
+    value = graph.add_alike("Identity", {value});
   graph[value].name = name;
   return value;
 }

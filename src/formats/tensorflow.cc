@@ -33,7 +33,8 @@ void check_block(const Shape& shape, const Ints& block) {
 
 // Swaps the first two axes of x seen as [first, second, all that follows `axis`], and then gives it its own shape with
 // `axis` scaled by `size` (`scaling` is Mul or Div) and the batch to match.
-ValueId swap_with_batch(ir::Graph& graph, ValueId x, int axis, const Ints& first_two, std::string_view scaling, int64_t size) {
+ValueId swap_with_batch(ir::Graph& graph, ValueId x, int axis, const Ints& first_two, std::string_view scaling,
+                        int64_t size) {
   const auto lengths = [&](int start, int end) { return graph.add("Shape", {x}, {{"start", start}, {"end", end}}); };
   const auto joined = [&](ValueIds lists) { return graph.add("Concat", std::move(lists), {{"axis", 0}}); };
   const ValueId after = lengths(axis + 1, kMaxRank);
@@ -51,7 +52,8 @@ Ints known_ints(const ir::Graph& graph, ValueId value, std::string_view what) {
   return to_vector<int64_t>(known.constant ? *known.constant : *known.derived);
 }
 
-ValueIds add_with_outputs(ir::Graph& graph, std::string_view type, ValueIds inputs, ir::Attributes attributes, int64_t count) {
+ValueIds add_with_outputs(ir::Graph& graph, std::string_view type, ValueIds inputs, ir::Attributes attributes,
+                          int64_t count) {
   ir::Node node{.op = &ir::operator_named(type), .inputs = std::move(inputs), .attributes = std::move(attributes)};
   for (int64_t i = 0; i < count; ++i) node.outputs.push_back(graph.add_value({}));
   return graph.add_node(std::move(node)).outputs;
@@ -114,10 +116,9 @@ ValueId add_strided_slice(ir::Graph& graph, ValueId x, ValueId begins, ValueId e
   }
   if (!added.empty()) x = graph.add_alike("Unsqueeze", {x, graph.add_ints(added)});
   if (!axes.empty()) {
-    x = graph.add_alike("Slice",
-                        {x, pick_entries(graph, begins, {0, -1}, start_positions),
-                         pick_entries(graph, ends, extra_ends, end_positions), graph.add_ints(axes),
-                         graph.add_ints(steps)});
+    x = graph.add_alike(
+        "Slice", {x, pick_entries(graph, begins, {0, -1}, start_positions),
+                  pick_entries(graph, ends, extra_ends, end_positions), graph.add_ints(axes), graph.add_ints(steps)});
   }
   std::ranges::reverse(shrunk);
   for (const auto& [axis, start] : shrunk) {
@@ -134,8 +135,8 @@ ValueId add_slice(ir::Graph& graph, ValueId x, int64_t axis, int64_t start, int6
 
 ValueId add_reversal(ir::Graph& graph, ValueId x, const Ints& axes) {
   const ValueId backwards = graph.add_ints(Ints(axes.size(), -1));
-  return graph.add_alike(
-      "Slice", {x, backwards, graph.add_ints(Ints(axes.size(), -kPastEnd)), graph.add_ints(axes), backwards});
+  return graph.add_alike("Slice",
+                         {x, backwards, graph.add_ints(Ints(axes.size(), -kPastEnd)), graph.add_ints(axes), backwards});
 }
 
 ValueIds add_split(ir::Graph& graph, ValueId x, int64_t axis, ValueId lengths, int64_t count) {
@@ -149,8 +150,8 @@ ValueIds add_split(ir::Graph& graph, ValueId x, int64_t axis, ValueId lengths, i
     const ValueId rest = graph.add("Sub", {total, graph.add_ints({others})});
     Ints positions = identity_permutation(static_cast<int>(count));
     positions[open - given.begin()] = count;
-    lengths = graph.add("Gather", {graph.add("Concat", {graph.add_ints(given), rest}, {{"axis", 0}}),
-                                   graph.add_ints(positions)});
+    lengths = graph.add("Gather",
+                        {graph.add("Concat", {graph.add_ints(given), rest}, {{"axis", 0}}), graph.add_ints(positions)});
   }
   ir::Node node{.op = &ir::operator_named("Split"), .inputs = {x, lengths}, .attributes = {{"axis", axis}}};
   for (int64_t i = 0; i < count; ++i) node.outputs.push_back(graph.add_value_like(x));
@@ -169,7 +170,8 @@ ValueId add_one_hot(ir::Graph& graph, ValueId indices, ValueId depth, ValueId on
   const int rank = graph[indices].rank() + 1;
   Shape upright(rank - normalize_axis(axis, rank), 1);
   upright[0] = -1;
-  const ValueId counted = graph.add("Range", {add_number_like(graph, depth, 0), depth, add_number_like(graph, depth, 1)});
+  const ValueId counted =
+      graph.add("Range", {add_number_like(graph, depth, 0), depth, add_number_like(graph, depth, 1)});
   const ValueId spread = graph.add("Unsqueeze", {add_cast(graph, indices, graph[depth].dtype), graph.add_ints({axis})});
   return graph.add("Where", {graph.add("Equal", {spread, graph.add_reshape(counted, upright)}), on, off});
 }

@@ -17,10 +17,12 @@ inline constexpr int64_t kMaxUnrolled = 4096;
 Ints known_ints(const ir::Graph& graph, ir::ValueId value, std::string_view what);
 
 // Adds a node whose `count` outputs are not quantized.
-ir::ValueIds add_with_outputs(ir::Graph& graph, std::string_view type, ir::ValueIds inputs, ir::Attributes attributes, int64_t count);
+ir::ValueIds add_with_outputs(ir::Graph& graph, std::string_view type, ir::ValueIds inputs, ir::Attributes attributes,
+                              int64_t count);
 
 // A branch for an If. `import` adds its nodes to a graph whose inputs stand for `arguments`, and returns its outputs.
-std::shared_ptr<const ir::Graph> import_branch(const ir::Graph& outer, const ir::ValueIds& arguments,
+std::shared_ptr<const ir::Graph> import_branch(
+    const ir::Graph& outer, const ir::ValueIds& arguments,
     const std::function<ir::ValueIds(ir::Graph&, const ir::ValueIds&)>& import);
 
 // Bit i of each says how to read entry i of the begins, ends and strides.

@@ -29,7 +29,9 @@ Term Term::length(int axis) const {
   return lengths(first, first + 1);
 }
 
-Term Term::reshape(const std::vector<Term>& parts) const { return apply("Reshape", {concat(parts)}, {{"allowzero", 1}}); }
+Term Term::reshape(const std::vector<Term>& parts) const {
+  return apply("Reshape", {concat(parts)}, {{"allowzero", 1}});
+}
 
 Term Term::along(int axis, int rank) const {
   return unsqueeze(axes_between(this->rank(), rank - normalize_axis(axis, rank)));

@@ -29,11 +29,15 @@ class Term {
   // Where this is true, `yes`.
   Term choose(Term yes, Term no) const { return apply("Where", {yes, no}); }
   // The axes stay, with length 1.
-  Term reduce(std::string_view type, const Ints& axes) const { return {*graph_, add_reduction(*graph_, type, id_, axes)}; }
+  Term reduce(std::string_view type, const Ints& axes) const {
+    return {*graph_, add_reduction(*graph_, type, id_, axes)};
+  }
   Term times_matrix(Term other) const;
 
   // The lengths of the axes [first, last), as a list.
-  Term lengths(int first = 0, int last = kMaxRank) const { return apply("Shape", {}, {{"start", first}, {"end", last}}); }
+  Term lengths(int first = 0, int last = kMaxRank) const {
+    return apply("Shape", {}, {{"start", first}, {"end", last}});
+  }
   // One of them, as a list of one.
   Term length(int axis) const;
   // The product of a list, as a list of one.
@@ -65,15 +69,15 @@ class Term {
 Ints axes_between(int first, int end);
 
 // The other side is a term, or a number.
-#define TERCEL_TERM_OPERATOR(symbol, type)                                                \
-  inline Term operator symbol(Term a, Term b) { return a.apply(type, {b}); }              \
-  template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>>         \
-  Term operator symbol(Term a, Number b) {                                                \
-    return a symbol a.number(static_cast<double>(b));                                     \
-  }                                                                                       \
-  template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>>         \
-  Term operator symbol(Number a, Term b) {                                                \
-    return b.number(static_cast<double>(a)) symbol b;                                     \
+#define TERCEL_TERM_OPERATOR(symbol, type)                                        \
+  inline Term operator symbol(Term a, Term b) { return a.apply(type, {b}); }      \
+  template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>> \
+  Term operator symbol(Term a, Number b) {                                        \
+    return a symbol a.number(static_cast<double>(b));                             \
+  }                                                                               \
+  template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>> \
+  Term operator symbol(Number a, Term b) {                                        \
+    return b.number(static_cast<double>(a)) symbol b;                             \
   }
 TERCEL_TERM_OPERATOR(+, "Add")
 TERCEL_TERM_OPERATOR(-, "Sub")

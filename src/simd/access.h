@@ -99,11 +99,11 @@ TERCEL_INLINE void for_each_group(ConstBlock source, Block target, ptrdiff_t row
         sources[i] = from;
         targets[i] = to;
         left -= kVectorBytes;
- if (left <= 0) continue;
+        if (left <= 0) continue;
         from += kVectorBytes;
         to += kVectorBytes;
         rest_of_row -= kVectorBytes;
- if (rest_of_row > 0) continue;
+        if (rest_of_row > 0) continue;
         from += source.row_stride - length;
         to += target.row_stride - length;
         rest_of_row = length;

@@ -54,7 +54,8 @@ int NodeContext::take_choice(std::string_view name, std::initializer_list<std::s
 
 Ints NodeContext::take_list(std::string_view name, std::size_t count, int64_t fallback) {
   Ints numbers = take(name, Ints(count, fallback));
-  if (numbers.size() != count) invalid_model("'{}' must be {} numbers, but is [{}]", name, count, fmt::join(numbers, ", "));
+  if (numbers.size() != count)
+    invalid_model("'{}' must be {} numbers, but is [{}]", name, count, fmt::join(numbers, ", "));
   return numbers;
 }
 
@@ -63,17 +64,18 @@ void NodeContext::move_to_input(std::string_view name, std::size_t index) {
   if (attributes.holds<float>(name)) {
     set_input(index, input(0).number(take(name, 0.F)));
   } else {
-    set_input(index, graph.add_ints(attributes.holds<int64_t>(name) ? Ints{take_integer(name, 0)} : take(name, Ints{})));
+    set_input(index,
+              graph.add_ints(attributes.holds<int64_t>(name) ? Ints{take_integer(name, 0)} : take(name, Ints{})));
   }
 }
 
 const Converters& all_converters() {
   static const auto* const kConverters = [] {
     auto* converters = new Converters;
-    for (const auto add : {add_direct_converters, add_arithmetic_converters, add_normalization_converters,
-                           add_product_converters, add_attention_converters, add_indexing_converters,
-                           add_spatial_converters, add_recurrent_converters, add_control_converters,
-                           add_quantized_converters}) {
+    for (const auto add :
+         {add_direct_converters, add_arithmetic_converters, add_normalization_converters, add_product_converters,
+          add_attention_converters, add_indexing_converters, add_spatial_converters, add_recurrent_converters,
+          add_control_converters, add_quantized_converters}) {
       add(*converters);
     }
     return converters;
@@ -98,7 +100,8 @@ Converter in_float32(Converter converter) {
   return [converter = std::move(converter)](NodeContext& node) {
     const bool half = node.stored(0).dtype() == DType::kFloat16;
     for (ValueId& input : node.stored_inputs) {
-      if (input != kAbsent && node.graph[input].dtype == DType::kFloat16) input = node.term(input).cast(DType::kFloat32);
+      if (input != kAbsent && node.graph[input].dtype == DType::kFloat16)
+        input = node.term(input).cast(DType::kFloat32);
     }
     ValueIds outputs = converter(node);
     for (ValueId& output : outputs) {

@@ -30,22 +30,27 @@ bool is_inside(const fs::path& file, const fs::path& folder) {
 // really is in counts too.
 fs::path ExternalData::resolve(std::string_view location) const {
   const fs::path relative = fs::path(location).lexically_normal();
-  if (!relative.empty() && relative.is_relative() && *relative.begin() != ".." && location.find('\0') == std::string_view::npos) {
+  if (!relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
+      location.find('\0') == std::string_view::npos) {
     std::error_code error;  // a failure gives an empty path, which is inside nothing
     const fs::path folder = fs::canonical(fs::absolute(model_, error).parent_path(), error);
     fs::path file = fs::weakly_canonical(folder / relative, error);
     if (is_inside(file, folder) || is_inside(file, fs::canonical(model_, error).parent_path())) return file;
   }
-  invalid_model("its data is said to be in '{}', which is outside the model's folder; put the file beside the model", location);
+  invalid_model("its data is said to be in '{}', which is outside the model's folder; put the file beside the model",
+                location);
 }
 
-Tensor ExternalData::read(const std::map<std::string_view, std::string_view>& entries, DType dtype, const Shape& shape) {
+Tensor ExternalData::read(const std::map<std::string_view, std::string_view>& entries, DType dtype,
+                          const Shape& shape) {
   if (!entries.contains("location")) invalid_model("its data is in another file, which it does not name");
   const std::string_view location = entries.at("location");
-  if (model_.empty()) invalid_argument("its data is in the file '{}'; load the model by its path, not from bytes", location);
+  if (model_.empty())
+    invalid_argument("its data is in the file '{}'; load the model by its path, not from bytes", location);
   const fs::path path = resolve(location);
   if (!files_.contains(path)) {
-    files_[path] = in_context([&] { return fmt::format("its data file {}", path.string()); }, [&] { return read_file(path); });
+    files_[path] =
+        in_context([&] { return fmt::format("its data file {}", path.string()); }, [&] { return read_file(path); });
   }
   const SharedBytes& file = files_[path];
   const std::uint64_t offset = number_in(entries, "offset", 0);

@@ -48,7 +48,8 @@ struct Scope {
   ir::Attributes attributes_of(const NodeProto& node) const {
     ir::Attributes attributes = node.attributes;
     for (const auto& [name, argument] : arguments) {
-      for (auto [entry, end] = node.references.equal_range(name); entry != end; ++entry) attributes.set(entry->second, argument);
+      for (auto [entry, end] = node.references.equal_range(name); entry != end; ++entry)
+        attributes.set(entry->second, argument);
     }
     return attributes;
   }
@@ -65,7 +66,8 @@ struct Scope {
 // Before opset 7, broadcasting and many attributes had other meanings. Plain functions of one input have never changed.
 void check_opset(const NodeProto& node, int64_t opset) {
   constexpr int64_t kOldestOpset = 7;
-  if (opset < kOldestOpset && node.domain.empty() && (node.inputs.size() != 1 || node.attributes.begin() != node.attributes.end())) {
+  if (opset < kOldestOpset && node.domain.empty() &&
+      (node.inputs.size() != 1 || node.attributes.begin() != node.attributes.end())) {
     unsupported("the model uses ONNX opset {}, and the oldest supported is {}; update it with onnx.version_converter",
                 opset, kOldestOpset);
   }
@@ -86,7 +88,10 @@ class Importer {
       // Older exporters list the weights as inputs too.
       if (scope.values.contains(input.name) || written.contains(input.name)) continue;
       if (!input.typed) {
-        unsupported("input '{}' is not a tensor with a stated number of axes, and integers, bool, or floats of 16, 32 or 64 bits", input.name);
+        unsupported(
+            "input '{}' is not a tensor with a stated number of axes, and integers, bool, or floats of 16, 32 or 64 "
+            "bits",
+            input.name);
       }
       scope.values[input.name] = graph_.add_input(input.name, input.dtype, input.shape);
     }
@@ -102,13 +107,15 @@ class Importer {
 
   ValueId find_tensor(const Scope& scope, std::string_view name) const {
     const ValueId value = scope.find_present(name);
-    if (notes_.sequences.contains(value)) unsupported("'{}' is a sequence, and only tensors can enter or leave a graph", name);
+    if (notes_.sequences.contains(value))
+      unsupported("'{}' is a sequence, and only tensors can enter or leave a graph", name);
     return value;
   }
 
   void add_nodes(Scope& scope) {
     for (const NodeProto& node : scope.graph.nodes) {
-      if (const FunctionProto* function = model_.function_for(node); function != nullptr && node.subgraphs.empty() && node.problem.empty()) {
+      if (const FunctionProto* function = model_.function_for(node);
+          function != nullptr && node.subgraphs.empty() && node.problem.empty()) {
         add_call(scope, node, *function);
       } else {
         add(scope, node);
@@ -132,7 +139,8 @@ class Importer {
       if (!node.outputs[i].empty()) inner.declared[body.outputs[i].name] = scope.describe(node.outputs[i]);
     }
     add_nodes(inner);
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) scope.values[node.outputs[i]] = inner.find(body.outputs[i].name);
+    for (std::size_t i = 0; i < node.outputs.size(); ++i)
+      scope.values[node.outputs[i]] = inner.find(body.outputs[i].name);
   }
 
   void add(Scope& scope, const NodeProto& node) {
@@ -144,7 +152,8 @@ class Importer {
     std::size_t count = node.outputs.size();
     while (count > 1 && !scope.used.contains(node.outputs[count - 1])) --count;
     for (std::size_t i = 0; i < count; ++i) source.outputs.push_back(scope.describe(node.outputs[i]));
-    NodeContext context{graph_, notes_, node.type, scope.opset, source.inputs, node.outputs.size(), count, scope.attributes_of(node)};
+    NodeContext context{
+        graph_, notes_, node.type, scope.opset, source.inputs, node.outputs.size(), count, scope.attributes_of(node)};
     for (const std::string_view name : node.captures) {
       const ValueId value = scope.find(name);
       if (value == kAbsent || graph_[value].constant) continue;
@@ -231,7 +240,8 @@ ValueIds add_operator(ir::Graph& graph, std::string_view type, const ValueIds& i
   const auto converter = all_converters().find(type);
   if (converter == all_converters().end()) unsupported("there is no operator '{}'", type);
   Notes notes{.indexed = graph.nodes.size()};
-  NodeContext context{graph, notes, type.substr(type.rfind('.') + 1), opset, inputs, output_count, output_count, std::move(attributes)};
+  NodeContext context{
+      graph, notes, type.substr(type.rfind('.') + 1), opset, inputs, output_count, output_count, std::move(attributes)};
   context.subgraph = [](std::string_view, const std::vector<ir::Value>&) -> ir::Graph {
     unsupported("a node with a subgraph can come only from a file");
   };
@@ -246,7 +256,8 @@ ValueIds add_node(ir::Graph& graph, std::string_view type, const ValueIds& input
                   const std::vector<std::string>& output_names, ir::Attributes attributes, int64_t opset) {
   const auto first_new_value = static_cast<ValueId>(graph.values.size());
   ValueIds outputs = add_operator(graph, type, inputs, std::move(attributes), output_names.size(), opset);
-  for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = name_output(graph, outputs[i], first_new_value, output_names[i]);
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    outputs[i] = name_output(graph, outputs[i], first_new_value, output_names[i]);
   return outputs;
 }
 

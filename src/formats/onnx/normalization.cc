@@ -12,7 +12,9 @@ Term per_channel(const NodeContext& node, std::size_t index) {
 // The axes stay, with length 1.
 struct Moments {
   Moments(Term x, const Ints& axes)
-      : mean(x.reduce("ReduceMean", axes)), centred(x - mean), variance((centred * centred).reduce("ReduceMean", axes)) {}
+      : mean(x.reduce("ReduceMean", axes)),
+        centred(x - mean),
+        variance((centred * centred).reduce("ReduceMean", axes)) {}
 
   Term mean;
   Term centred;
@@ -107,7 +109,8 @@ ValueIds convert_lp_normalization(NodeContext& node) {
   if (p != 1 && p != 2) unsupported("p is {}; only 1 and 2 are supported", p);
   const auto divided = [](Term x, Term norm) { return x / (norm > 0).choose(norm, x.number(1)); };
   const Term x = divided(node.input(0), node.input(0).apply("Abs").reduce("ReduceMax", axes));
-  return {divided(x, p == 1 ? x.apply("Abs").reduce("ReduceSum", axes) : (x * x).reduce("ReduceSum", axes).apply("Sqrt"))};
+  return {
+      divided(x, p == 1 ? x.apply("Abs").reduce("ReduceSum", axes) : (x * x).reduce("ReduceSum", axes).apply("Sqrt"))};
 }
 
 ValueIds convert_lrn(NodeContext& node) {

@@ -7,8 +7,8 @@
 
 namespace tercel::onnx {
 
-// Puts the nodes in the file's order, except that each waits for those that it reads from: editing tools often append out
-// of order. Refuses cycles.
+// Puts the nodes in the file's order, except that each waits for those that it reads from: editing tools often append
+// out of order. Refuses cycles.
 void sort_nodes(std::vector<NodeProto>& nodes);
 
 // The names that a subgraph reads without defining them.

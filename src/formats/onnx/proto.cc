@@ -136,7 +136,8 @@ ir::Value parse_tensor(std::string_view message, const Source& source) {
              [&] {
                if (!is_static(value.shape)) invalid_model("it has a negative axis");
                value.dtype = dtype_from_code(code);
-               value.constant = external ? source.external.read(place, value.dtype, value.shape) : !floats.empty()     ? listed_tensor(floats, value.dtype, value.shape)
+               value.constant = external            ? source.external.read(place, value.dtype, value.shape)
+                                : !floats.empty()   ? listed_tensor(floats, value.dtype, value.shape)
                                 : !doubles.empty()  ? listed_tensor(doubles, value.dtype, value.shape)
                                 : !integers.empty() ? listed_tensor(integers, value.dtype, value.shape)
                                                     : tensor_in(source.file, raw, value.dtype, value.shape);
@@ -188,13 +189,13 @@ void parse_attribute(std::string_view message, const Source& source, NodeProto& 
   Fields fields(message);
   while (const std::uint32_t number = fields.next()) {
     switch (number) {
-      
       case 2: single = fields.real(); break;
       case 3: single = fields.integer(); break;
       case 4: single = std::string(fields.bytes()); break;
       case 5: single = parse_tensor(fields.bytes(), source).constant; break;
       case 6:
-        node.subgraphs[name] = std::make_shared<GraphProto>(parse_graph(fields.bytes(), {source.file, source.external, source.depth + 1}));
+        node.subgraphs[name] =
+            std::make_shared<GraphProto>(parse_graph(fields.bytes(), {source.file, source.external, source.depth + 1}));
         return;
       case 21:
         if (const std::string_view reference = fields.bytes(); !reference.empty()) {
@@ -237,7 +238,7 @@ NodeProto parse_node(std::string_view message, const Source& source) {
         case 4: node.type = fields.bytes(); break;
         case 5: parse_attribute(fields.bytes(), source, node); break;
         case 7: node.domain = plain_domain(fields.bytes()); break;
-case 8: node.overload = fields.bytes(); break;
+        case 8: node.overload = fields.bytes(); break;
         default: break;
       }
     } catch (const Error& error) {
@@ -268,7 +269,8 @@ void parse_initializer(std::string_view message, const Source& source, GraphProt
     graph.initializers.push_back(parse_tensor(message, source));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kUnsupported) throw;
-    graph.nodes.push_back({.type = "Constant", .outputs = {find_field(message, 8).value_or("")}, .problem = error.what()});
+    graph.nodes.push_back(
+        {.type = "Constant", .outputs = {find_field(message, 8).value_or("")}, .problem = error.what()});
   }
 }
 
@@ -331,7 +333,8 @@ const FunctionProto* ModelProto::function_for(const NodeProto& node) const {
 
 void check_nesting(int depth) {
   constexpr int kMaxNesting = 64;
-  if (depth > kMaxNesting) fail(ErrorKind::kLimit, "subgraphs and functions are nested more than {} deep, the limit", kMaxNesting);
+  if (depth > kMaxNesting)
+    fail(ErrorKind::kLimit, "subgraphs and functions are nested more than {} deep, the limit", kMaxNesting);
 }
 
 void check_node_count(std::size_t count) {
@@ -343,7 +346,10 @@ DType dtype_from_code(int64_t code) {
   if (!dtype) {
     constexpr int64_t kString = 8;
     constexpr int64_t kBfloat16 = 16;
-    unsupported("ONNX's element type {}{} is not supported", code, code == kString ? " (string)" : code == kBfloat16 ? " (bfloat16)" : "");
+    unsupported("ONNX's element type {}{} is not supported", code,
+                code == kString     ? " (string)"
+                : code == kBfloat16 ? " (bfloat16)"
+                                    : "");
   }
   return *dtype;
 }

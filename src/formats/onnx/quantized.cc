@@ -1,5 +1,6 @@
-// ONNX's ways to write a quantized model: QuantizeLinear and DequantizeLinear around float operators (QDQ); operators on
-// integers with their scales as inputs (QOperator, much of it in ONNX Runtime's own domain); and dynamic quantization.
+// ONNX's ways to write a quantized model: QuantizeLinear and DequantizeLinear around float operators (QDQ); operators
+// on integers with their scales as inputs (QOperator, much of it in ONNX Runtime's own domain); and dynamic
+// quantization.
 //
 // Constant scales become the quantization of values. Scales that are known only as the model runs are arithmetic.
 #include "base/tensor.h"
@@ -22,7 +23,10 @@ Quantization quantization_at(const NodeContext& node, std::size_t index, int64_t
 }
 
 // The integers at input `index`, with the scale and zero point that follow them.
-Term operand(const NodeContext& node, std::size_t index, int64_t axis = 0) { return node.term(as_quantized(node.graph, node.stored(index), quantization_at(node, index + 1, axis, node.rank(index)))); }
+Term operand(const NodeContext& node, std::size_t index, int64_t axis = 0) {
+  return node.term(
+      as_quantized(node.graph, node.stored(index), quantization_at(node, index + 1, axis, node.rank(index))));
+}
 
 // A value for the result, whose scale is at input `index`. Without a zero point it has the type `dtype`.
 ValueId result(const NodeContext& node, std::size_t index, DType dtype, int64_t axis = 0) {
@@ -36,7 +40,8 @@ ValueId result(const NodeContext& node, std::size_t index) {
 // True if each of these inputs is absent, or a constant of at most one axis.
 bool are_plain_constants(const NodeContext& node, std::initializer_list<std::size_t> indices) {
   return std::ranges::all_of(indices, [&](std::size_t i) {
-    return !node.has(i) || (node.contents(node.stored(i)) && (node.rank(i) <= 1 || element_count(node.stored(i).value().shape) == 1));
+    return !node.has(i) ||
+           (node.contents(node.stored(i)) && (node.rank(i) <= 1 || element_count(node.stored(i).value().shape) == 1));
   });
 }
 
@@ -86,10 +91,12 @@ ValueIds convert_quantized_product(NodeContext& node) {
   const bool convolves = node.type == "QLinearConv";
   const std::string_view type = convolves ? "Conv" : "MatMul";
   if (are_plain_constants(node, {1, 2, 4, 5, 6, 7})) {
-    return {node.graph.add(type, {operand(node, 0, convolves ? 1 : -2), operand(node, 3, convolves ? 0 : -1), node.optional_input(8)},
-                           node.take_all(), result(node, 6))};
+    return {node.graph.add(
+        type, {operand(node, 0, convolves ? 1 : -2), operand(node, 3, convolves ? 0 : -1), node.optional_input(8)},
+        node.take_all(), result(node, 6))};
   }
-  Term sums = add_integer_product(node, type, node.input(0), node.optional_input(2), node.input(3), node.optional_input(5));
+  Term sums =
+      add_integer_product(node, type, node.input(0), node.optional_input(2), node.input(3), node.optional_input(5));
   if (node.has(8)) sums = sums + node.input(8).along(1, sums.rank());
   const Term of_data = spread(node, 1, sums, -2);
   const Term unit = of_data * spread(node, 4, sums, convolves ? 1 : -1);
@@ -114,13 +121,14 @@ ValueIds convert_dynamic_quantize(NodeContext& node) {
 
 // ConvInteger and MatMulInteger.
 ValueIds convert_integer_product(NodeContext& node) {
-  return {add_integer_product(node, node.type == "ConvInteger" ? "Conv" : "MatMul", node.input(0), node.optional_input(2),
-                              node.input(1), node.optional_input(3))};
+  return {add_integer_product(node, node.type == "ConvInteger" ? "Conv" : "MatMul", node.input(0),
+                              node.optional_input(2), node.input(1), node.optional_input(3))};
 }
 
 // The inputs are both matrices, both scales, both zero points and a bias.
 ValueIds convert_scaled_matmul(NodeContext& node) {
-  const Term sums = add_integer_product(node, "MatMul", node.input(0), node.optional_input(4), node.input(1), node.optional_input(5));
+  const Term sums =
+      add_integer_product(node, "MatMul", node.input(0), node.optional_input(4), node.input(1), node.optional_input(5));
   const Term of_data = spread(node, 2, sums, -2);
   const Term unit = of_data * spread(node, 3, sums, -1);
   const Term product = as_float(node, sums) * unit;
@@ -129,13 +137,14 @@ ValueIds convert_scaled_matmul(NodeContext& node) {
 
 ValueIds convert_dynamic_matmul(NodeContext& node) {
   const ValueIds data = convert_dynamic_quantize(node);
-  node.stored_inputs = {data[0], node.stored(1), data[1], node.stored(2), data[2], node.optional_input(3), node.optional_input(4)};
+  node.stored_inputs = {
+      data[0], node.stored(1), data[1], node.stored(2), data[2], node.optional_input(3), node.optional_input(4)};
   return convert_scaled_matmul(node);
 }
 
 ValueIds convert_quantized_gemm(NodeContext& node) {
   const Term a = operand(node, 0);
- const Term b = operand(node, 3, node.attributes.flag("transB") ? 0 : 1);
+  const Term b = operand(node, 3, node.attributes.flag("transB") ? 0 : 1);
   ValueId c = kAbsent;
   if (node.has(6)) {  // in units of the scaled sum
     Quantization unit = quantization_at(node, 4, -1, node.rank(6));
@@ -179,10 +188,16 @@ ValueIds convert_concat(NodeContext& node) {
 
 void add_quantized_converters(Converters& converters) {
   converters.insert({{"DequantizeLinear", convert_dequantize},
-                     {"ConvInteger", convert_integer_product}, {"DynamicQuantizeLinear", convert_dynamic_quantize}, {"MatMulInteger", convert_integer_product}, {"QLinearConv", convert_quantized_product}, {"QLinearMatMul", convert_quantized_product},
+                     {"ConvInteger", convert_integer_product},
+                     {"DynamicQuantizeLinear", convert_dynamic_quantize},
+                     {"MatMulInteger", convert_integer_product},
+                     {"QLinearConv", convert_quantized_product},
+                     {"QLinearMatMul", convert_quantized_product},
                      {"QuantizeLinear", convert_quantize},
                      {"com.microsoft.DequantizeLinear", convert_dequantize},
-                     {"com.microsoft.DynamicQuantizeMatMul", convert_dynamic_matmul}, {"com.microsoft.MatMulIntegerToFloat", convert_scaled_matmul},{"com.microsoft.QGemm", convert_quantized_gemm},
+                     {"com.microsoft.DynamicQuantizeMatMul", convert_dynamic_matmul},
+                     {"com.microsoft.MatMulIntegerToFloat", convert_scaled_matmul},
+                     {"com.microsoft.QGemm", convert_quantized_gemm},
                      {"com.microsoft.QLinearAdd", convert_binary},
                      {"com.microsoft.QLinearAveragePool", convert_unary},
                      {"com.microsoft.QLinearConcat", convert_concat},

@@ -43,7 +43,9 @@ std::vector<ir::Attributes> take_activations(NodeContext& node, int directions) 
 
 // The inputs of the Recurrence for one direction. Steps come first in `x`, and directions in the initial states.
 ValueIds recurrence_inputs(const NodeContext& node, Term x, int direction, bool resets_after_product) {
-  const auto part = [&](std::size_t index) { return node.has(index) ? ValueId{node.input(index).at(direction)} : kAbsent; };
+  const auto part = [&](std::size_t index) {
+    return node.has(index) ? ValueId{node.input(index).at(direction)} : kAbsent;
+  };
   const Term weights = node.term(part(2)).transpose({1, 0});
   ValueId bias = kAbsent;
   ValueId reset_bias = kAbsent;
@@ -76,10 +78,11 @@ ValueIds convert_recurrent(NodeContext& node) {
   for (int direction = 0; direction < std::ssize(settings); ++direction) {
     settings[direction].set("reverse", way == 1 || direction == 1 ? 1 : 0);
     const ValueIds outputs = {node.graph.add_value({}), node.graph.add_value({}), node.graph.add_value({})};
-    node.graph.add_node({.op = &ir::operator_named("Recurrence"),
-                         .inputs = recurrence_inputs(node, node.input(0), direction, settings[direction].flag("linear_before_reset")),
-                         .outputs = outputs,
-                         .attributes = settings[direction]});
+    node.graph.add_node(
+        {.op = &ir::operator_named("Recurrence"),
+         .inputs = recurrence_inputs(node, node.input(0), direction, settings[direction].flag("linear_before_reset")),
+         .outputs = outputs,
+         .attributes = settings[direction]});
     for (std::size_t i = 0; i < outputs.size(); ++i) results.at(i).push_back(node.term(outputs[i]).unsqueeze({-3}));
   }
   ValueIds outputs;

@@ -5,7 +5,8 @@ namespace tercel::onnx {
 namespace {
 
 ValueIds convert_global_pool(NodeContext& node) {
-  return {node.input(0).reduce(node.type == "GlobalMaxPool" ? "ReduceMax" : "ReduceMean", axes_between(2, node.rank()))};
+  return {
+      node.input(0).reduce(node.type == "GlobalMaxPool" ? "ReduceMax" : "ReduceMean", axes_between(2, node.rank()))};
 }
 
 ValueIds convert_lp_pool(NodeContext& node) {
@@ -29,7 +30,9 @@ ValueIds convert_max_unpool(NodeContext& node) {
   const auto [before, after] = take_pads(node, count);
   const Term kernel = x.ints(node.take_list("kernel_shape", count, 0));
   const Term strides = x.ints(node.take_list("strides", count, 1));
-  const Term shape = node.has(2) ? node.input(2) : Term::concat({x.lengths(0, 2), (x.lengths(2) - 1) * strides + kernel - before - after});
+  const Term shape = node.has(2)
+                         ? node.input(2)
+                         : Term::concat({x.lengths(0, 2), (x.lengths(2) - 1) * strides + kernel - before - after});
   const Term zeros = x.number(0).apply("Expand", {shape.product()});
   return {zeros.apply("ScatterElements", {node.input(1).flatten(), x.flatten()}).reshape({shape})};
 }
@@ -81,7 +84,8 @@ ValueIds convert_affine_grid(NodeContext& node) {
   for (int axis = 0; axis < count; ++axis) {
     const Term size = node.input(1).at(2 + axis);
     const Term span = size.cast(theta.dtype()) - 1;
-    const Term coordinates = (size.range().cast(theta.dtype()) * 2 - span) / (align_corners ? span.apply("Max", {span.number(1)}) : span + 1);
+    const Term coordinates = (size.range().cast(theta.dtype()) * 2 - span) /
+                             (align_corners ? span.apply("Max", {span.number(1)}) : span + 1);
     const Term spread = coordinates.along(1 + axis, count + 2);
     grid = grid + spread * column(count - 1 - axis);
   }
@@ -92,7 +96,8 @@ ValueIds convert_affine_grid(NodeContext& node) {
 ValueIds convert_deformable_convolution(NodeContext& node) {
   const Term x = node.input(0);
   const Term weights = node.input(1);
-  if (x.rank() < 3 || weights.rank() != x.rank()) invalid_model("data and weights must have the same three or more axes");
+  if (x.rank() < 3 || weights.rank() != x.rank())
+    invalid_model("data and weights must have the same three or more axes");
   const Term taps = weights.lengths(2).product();
   const Term groups = x.ints({node.attributes.integer("offset_group", 1)});
   const auto by_position = [&](std::size_t index, const Ints& last_axes) {
@@ -109,7 +114,8 @@ ValueIds convert_deformable_convolution(NodeContext& node) {
                         .reshape({x.length(0), positions.product(), taps, x.length(1)})
                         .transpose({0, 3, 1, 2});
   const Term filters = weights.reshape({weights.lengths(0, 2), x.ints({1}), taps});
-  return {rows.apply("Conv", {filters, node.optional_input(3)}, grouping).reshape({x.length(0), weights.length(0), positions})};
+  return {rows.apply("Conv", {filters, node.optional_input(3)}, grouping)
+              .reshape({x.length(0), weights.length(0), positions})};
 }
 
 // What ONNX Runtime saves as an optimized model: an activation, after a sum with an optional fourth input.

@@ -71,7 +71,8 @@ class ReferenceStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_evaluating_step(Planner& planner, const ir::Node& node, const decltype(ir::Operator::evaluate)& evaluate) {
+std::unique_ptr<Step> make_evaluating_step(Planner& planner, const ir::Node& node,
+                                           const decltype(ir::Operator::evaluate)& evaluate) {
   return std::make_unique<ReferenceStep>(planner, node, evaluate);
 }
 

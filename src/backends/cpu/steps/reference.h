@@ -6,6 +6,7 @@
 namespace tercel::cpu {
 
 // `evaluate` stands in for the operator's own, if it is given. No value of the node may then be quantized.
-std::unique_ptr<Step> make_evaluating_step(Planner& planner, const ir::Node& node, const decltype(ir::Operator::evaluate)& evaluate = {});
+std::unique_ptr<Step> make_evaluating_step(Planner& planner, const ir::Node& node,
+                                           const decltype(ir::Operator::evaluate)& evaluate = {});
 
 }  // namespace tercel::cpu

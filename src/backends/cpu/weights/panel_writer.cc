@@ -50,7 +50,7 @@ WeightTotals totals_of(const Filter& filter, int64_t channel, std::span<const st
   }
   const double bound = 255.0 * magnitude + std::abs(static_cast<double>(filter.product.bias[channel]));
   const bool fits = bound < 0x1p31 && bound * std::abs(filter.product.multiplier[channel]) < 0x1p30;
- return {sum, magnitude, !fits};
+  return {sum, magnitude, !fits};
 }
 
 void mark_large_quads(const Kernels& kernels, const std::int16_t* weights, std::span<std::uint8_t> marks) {
