@@ -35,6 +35,8 @@ foreach(variant IN LISTS TERCEL_VARIANTS)
   endif()
   # Optimized in every build: an inline function that is left out of line could be shared with another variant.
   target_compile_options(tercel_${variant} PRIVATE ${${variant}_flags} -O2)
+  # g++ does not see that the last part of a row is shorter than a vector.
+  target_compile_options(tercel_${variant} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-array-bounds;-Wno-stringop-overflow>")
   target_link_libraries(tercel_objects PUBLIC tercel_${variant})
   string(APPEND variant_list "TERCEL_EACH(${variant})")
 endforeach()

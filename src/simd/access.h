@@ -76,8 +76,7 @@ TERCEL_INLINE void for_each_vector(ptrdiff_t bytes, const Body& body) {
   for (; offset + kUnroll * kVectorBytes <= bytes; offset += kUnroll * kVectorBytes) {
     TERCEL_UNROLL for (int i = 0; i < kUnroll; ++i) body(offset + i * kVectorBytes, Whole{});
   }
-  TERCEL_UNROLL for (int i = 1; i < kUnroll && offset + kVectorBytes <= bytes; ++i, offset += kVectorBytes)
-      body(offset, Whole{});
+  for (int i = 1; i < kUnroll && offset + kVectorBytes <= bytes; ++i, offset += kVectorBytes) body(offset, Whole{});
   if (offset < bytes) body(offset, Last{bytes - offset});
 }
 

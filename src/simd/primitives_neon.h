@@ -13,9 +13,9 @@ constexpr bool kHasPairs = false;
 TERCEL_INLINE Bits dot_quads(Bits sums, Bits activations, Bits weights) {
   return Bits(vdotq_s32(sums.raw, vreinterpretq_s8_s32(weights.raw), vreinterpretq_s8_s32(activations.raw)));
 }
-[[maybe_unused]] Bits dot_pairs(Bits sums, Bits activations, Bits weights);
+TERCEL_INLINE Bits dot_pairs(Bits /*sums*/, Bits /*activations*/, Bits /*weights*/) { __builtin_trap(); }
 
-[[maybe_unused]] Bits pair_products(Bits activations, Bits weights);
+TERCEL_INLINE Bits pair_products(Bits /*activations*/, Bits /*weights*/) { __builtin_trap(); }
 
 TERCEL_INLINE Bits round_to_int(Floats x) { return Bits(vcvtnq_s32_f32(x.raw)); }
 

@@ -10,7 +10,7 @@ constexpr bool kHasQuads = false;
 constexpr bool kQuadsSaturate = false;
 constexpr bool kHasPairs = true;
 
-[[maybe_unused]] Bits dot_quads(Bits sums, Bits activations, Bits weights);
+TERCEL_INLINE Bits dot_quads(Bits /*sums*/, Bits /*activations*/, Bits /*weights*/) { __builtin_trap(); }
 
 TERCEL_INLINE Bits dot_pairs(Bits sums, Bits activations, Bits weights) {
   const auto a = hn::BitCast(kShorts, activations);
@@ -21,7 +21,7 @@ TERCEL_INLINE Bits dot_pairs(Bits sums, Bits activations, Bits weights) {
   return sums + products;
 }
 
-[[maybe_unused]] Bits pair_products(Bits activations, Bits weights);
+TERCEL_INLINE Bits pair_products(Bits /*activations*/, Bits /*weights*/) { __builtin_trap(); }
 
 TERCEL_INLINE Bits round_to_int(Floats x) {
   constexpr double kShifter = 0x1.8p52;  // adding it drops the fraction
