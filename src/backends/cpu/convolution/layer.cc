@@ -20,7 +20,8 @@ double Layer::cycles_per_pixel(const Kernels& kernels) const {
           : filter.rows() * round_up(filter.columns() * filter.depth() * std::min(sharing, filter.groups), per_lane);
   const double finishing = (arithmetic == Arithmetic::kFloat ? 1.5 : depthwise ? 4.0 : 2.5) / kernels.lanes;
   return static_cast<double>(round_up<int64_t>(filter.outputs(), kernels.lanes)) *
-         (static_cast<double>(products) / kernels.multiply(arithmetic, depthwise).macs_per_cycle + finishing);
+         (static_cast<double>(products) * slowdown / kernels.multiply(arithmetic, depthwise).macs_per_cycle +
+          finishing);
 }
 
 std::optional<Layer> layer_of(const Planner& planner, const ir::Node& node) {
@@ -66,7 +67,9 @@ std::optional<Layer> layer_of(const Planner& planner, const ir::Node& node) {
                       .highest = static_cast<int>(range.highest)};
     }
   }
-  layer.arithmetic = choose_arithmetic(planner.kernels(), filter);
+  const ArithmeticChoice choice = choose_arithmetic(planner.kernels(), filter);
+  layer.arithmetic = choice.arithmetic;
+  layer.slowdown = choice.slowdown;
   layer.followers = followers_of(planner, node.output(), Follow::kInPlace);
   layer.followers.nodes.insert(layer.followers.nodes.begin(), &node);
 

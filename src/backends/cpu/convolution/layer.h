@@ -13,6 +13,7 @@ struct Layer {
   ir::WindowAxis x;
   Filter filter;
   Arithmetic arithmetic = Arithmetic::kFloat;
+  double slowdown = 1;  // see ArithmeticChoice
   Followers followers;  // whose nodes start with the convolution itself
   Finish finish;        // without the followers
 

@@ -72,12 +72,12 @@ bool sums_fit(const Filter& filter) {
   return true;
 }
 
-Arithmetic choose_arithmetic(const Kernels& kernels, const Filter& filter) {
-  if (!filter.quantization) return Arithmetic::kFloat;
+ArithmeticChoice choose_arithmetic(const Kernels& kernels, const Filter& filter) {
+  if (!filter.quantization) return {};
   const MultiplyKernel& pairs = kernels.multiply(Arithmetic::kPairs, filter.is_depthwise());
   const MultiplyKernel& quads = kernels.multiply(Arithmetic::kQuads, filter.is_depthwise());
   if (pairs.run == nullptr || quads.run == nullptr)
-    return pairs.run == nullptr ? Arithmetic::kQuads : Arithmetic::kPairs;
+    return {pairs.run == nullptr ? Arithmetic::kQuads : Arithmetic::kPairs};
 
   // Quads are faster unless too many taps have to be repeated, which also cuts their runs short. A few panels show how
   // many.
@@ -99,9 +99,10 @@ Arithmetic choose_arithmetic(const Kernels& kernels, const Filter& filter) {
   const auto taps = [&](int64_t per_lane) { return static_cast<double>(divide_up(length / filter.rows(), per_lane)); };
   const double share = static_cast<double>(repeated) / static_cast<double>(sampled);
   const double widening = 6.0 / static_cast<double>(filter.outputs() * filter.rows() * filter.columns());
-  const double quad_cost = std::min(1.25 + 0.5 * share, 1.55) * (1 + share);  // of a tap, beside one of pairs
+  const double quad_cost = std::min(1.35 + 6 * share, 1.9) * (1 + share);  // of a tap, beside one of pairs
 
-  return taps(4) * quad_cost < taps(2) * (1 + widening) ? Arithmetic::kQuads : Arithmetic::kPairs;
+  if (taps(4) * quad_cost >= taps(2) * (1 + widening)) return {Arithmetic::kPairs};
+  return {Arithmetic::kQuads, quad_cost / 2 * quads.macs_per_cycle / pairs.macs_per_cycle};
 }
 
 PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic) {

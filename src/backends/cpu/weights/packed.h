@@ -64,8 +64,12 @@ struct Filter {
 // True if no sum of products can leave 32 bits.
 bool sums_fit(const Filter& filter);
 
+struct ArithmeticChoice {
+  Arithmetic arithmetic = Arithmetic::kFloat;
+  double slowdown = 1;  // beside the kernel's usual speed
+};
 // The fastest arithmetic that is exact.
-Arithmetic choose_arithmetic(const Kernels& kernels, const Filter& filter);
+ArithmeticChoice choose_arithmetic(const Kernels& kernels, const Filter& filter);
 
 PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic);
 
