@@ -81,8 +81,7 @@ std::pair<Tensor, Ints> for_each_line(Tensor input, const Ints& axes, const Body
   Ints order = identity_permutation(rank);
   std::optional<AxisSplit> split = split_at(input.shape(), axes);
   if (!split) {
-    std::erase_if(order, [&](int64_t axis) { return std::ranges::count(axes, axis) > 0; });
-    order.insert(order.end(), axes.begin(), axes.end());
+    order = with_axes_last(rank_of(order), axes);
     input = transpose(input, order);
     const int kept = rank - rank_of(axes);
     split = {element_count(input.shape(), 0, kept), element_count(input.shape(), kept, rank), 1};
@@ -287,6 +286,13 @@ Ints reduced_axes(const Call& call) {
   if (axes.empty() && !call.attributes().flag("noop_with_empty_axes")) return identity_permutation(call.rank());
   std::ranges::sort(axes);
   return axes;
+}
+
+Ints with_axes_last(int rank, const Ints& axes) {
+  Ints order = identity_permutation(rank);
+  std::erase_if(order, [&](int64_t axis) { return std::ranges::count(axes, axis) > 0; });
+  order.insert(order.end(), axes.begin(), axes.end());
+  return order;
 }
 
 std::optional<AxisSplit> split_at(const Shape& shape, const Ints& axes) {

@@ -10,6 +10,9 @@ namespace tercel::ir {
 // The axes that a Reduce operator, Normalize, ArgMax or Softmax works along, in ascending order.
 Ints reduced_axes(const Call& call);
 
+// The permutation that makes `axes` neighbours, at the end. It sets the order of sums, so backends must use it too.
+Ints with_axes_last(int rank, const Ints& axes);
+
 // A tensor seen as [outer, length, inner], to be reduced along the middle.
 struct AxisSplit {
   int64_t outer;

@@ -13,8 +13,8 @@ class BlockStep final : public Step {
  public:
   BlockStep(Planner& planner, const BlockLayers& layers, const BlockTiling& tiling)
       : tiling_(tiling),
-        first_y_((layers.expand != nullptr ? layers.expand : layers.depthwise)->y),
-        first_x_((layers.expand != nullptr ? layers.expand : layers.depthwise)->x),
+        first_y_(layers.first().y),
+        first_x_(layers.first().x),
         channels_(layers.depthwise->filter.outputs()),
         input_size_(layers.depthwise->input_size()),
         middle_size_(layers.depthwise->output_size()),
@@ -24,8 +24,8 @@ class BlockStep final : public Step {
                    {tiling.rows.longest(), tiling.columns.longest(), tiling.block, layers.project == nullptr,
                     !slides_over_input_},
                    scratch_) {
-    const ir::ValueId output = (layers.project != nullptr ? layers.project : layers.depthwise)->followers.output;
-    input_ = planner.use((layers.expand != nullptr ? layers.expand : layers.depthwise)->input);
+    const ir::ValueId output = layers.last().followers.output;
+    input_ = planner.use(layers.first().input);
     output_ = planner.use(output);
     output_pitch_ = pitch_of(planner, output);
     const Staging& window = depthwise_.staging();

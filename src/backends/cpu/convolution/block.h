@@ -9,7 +9,13 @@ struct BlockLayers {
   const Layer* expand = nullptr;
   const Layer* depthwise = nullptr;
   const Layer* project = nullptr;
+
+  const Layer& first() const { return expand != nullptr ? *expand : *depthwise; }
+  const Layer& last() const { return project != nullptr ? *project : *depthwise; }
 };
+
+// What a step pays for being shared among threads, fused or not.
+inline constexpr double kSharingCycles = 2500;
 
 // A tile is a rectangle of the depthwise output, for all channels or, with no projection, for some blocks of them.
 struct BlockTiling {

@@ -36,7 +36,7 @@ double dense_cycles(const Machine& machine, const Layer& layer) {
   const double cycles = static_cast<double>(layer.pixels()) * layer.cycles_per_pixel(machine.kernels) +
                         static_cast<double>(layer.filter.weights.size_bytes()) * 0.02 + 1000;
   const int64_t threads = machine.tiles_for(cycles, machine.threads);
-  return cycles / static_cast<double>(threads) + (threads > 1 ? 2500 : 0);
+  return cycles / static_cast<double>(threads) + (threads > 1 ? kSharingCycles : 0);
 }
 
 // One step: a block, or else a dense layer by itself.

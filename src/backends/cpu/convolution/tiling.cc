@@ -70,7 +70,7 @@ double tiling_cycles(const Machine& machine, const BlockLayers& layers, const Bl
   cycles *= 1 + std::min(0.08 * overflow, 0.1 + 0.01 * overflow) + 0.03 * std::max(cycles / kTileCycles - 2, 0.0);
 
   const int64_t tiles = depthwise.images * tiling.rows.parts() * tiling.columns.parts() * tiling.blocks.parts();
-  constexpr double kSharingCycles = 2500;
+
   const double one_thread = real(tiles) * cycles * real(depthwise.y.output * depthwise.x.output) /
                             (pixels * real(tiling.rows.parts() * tiling.columns.parts()));
   return machine.threads == 1 || tiles == 1

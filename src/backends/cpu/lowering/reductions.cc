@@ -12,10 +12,8 @@ bool gather_reduced_axes(ir::Rewriter& rewriter, const ir::Node& node) {
   const auto& quantization = call.output().quantization;
   if (ir::split_at(call.shape(), axes) || (quantization && quantization->per_axis())) return false;
   ir::Graph& graph = rewriter.graph();
-  Ints order = identity_permutation(call.rank());
-  const Ints last(order.end() - std::ssize(axes), order.end());
-  std::erase_if(order, [&](int64_t axis) { return std::ranges::count(axes, axis) > 0; });
-  order.insert(order.end(), axes.begin(), axes.end());
+  const Ints order = ir::with_axes_last(call.rank(), axes);
+  const Ints last = permute(inverse(order), axes);
   const ir::ValueId result =
       rewriter.add_copy(node, {graph.add_transpose(node.inputs[0], order), graph.add_ints(last)})[0];
   return rewriter.replace(node.output(), keeps_shape ? graph.add_transpose(result, inverse(order))
