@@ -9,6 +9,12 @@
 namespace tercel::cli {
 namespace {
 
+struct BenchArguments : CommonArguments {
+  std::vector<std::string> models;
+  double seconds = 1;
+  std::optional<int> runs;
+};
+
 Json measure(const std::string& path, const BenchArguments& arguments) {
   const LoadOptions options = arguments.load_options(path);
   std::optional<Model> loaded;
@@ -61,8 +67,6 @@ void print_measures(const std::string& path, const Json& measures) {
   fmt::print("  start       load {:.1f} ms, first run {:.3f} ms\n", number("load_ms"), number("first_run_ms"));
 }
 
-}  // namespace
-
 int bench_command(const BenchArguments& arguments) {
   Json results = Json::array();
   std::size_t done = 0;
@@ -78,6 +82,21 @@ int bench_command(const BenchArguments& arguments) {
   }
   if (arguments.json && done > 0) print_json({{"device", arguments.load.device}, {"isa", isa()}, {"results", results}});
   return done == arguments.models.size() ? 0 : kFailure;
+}
+
+}  // namespace
+
+Command add_bench(CLI::App& app) {
+  const auto shared = std::make_shared<BenchArguments>();
+  BenchArguments& arguments = *shared;
+  CLI::App& command = *app.add_subcommand("bench", "Measure latency and throughput");
+  command.add_option("MODEL", arguments.models, "The models, which are timed in turn")->required()->type_name("");
+  CLI::Option* seconds = add_parsed(command, "--seconds", "S", arguments.seconds, result_of(parse_seconds),
+                                    "How long to time each model (default: 1)");
+  add_parsed(command, "--runs", "N", arguments.runs, result_of(parse_count), "Time exactly this many runs")
+      ->excludes(seconds);
+  add_common_options(command, arguments);
+  return {&command, [shared] { return bench_command(*shared); }};
 }
 
 }  // namespace tercel::cli

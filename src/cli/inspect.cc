@@ -9,6 +9,10 @@
 namespace tercel::cli {
 namespace {
 
+struct InspectArguments : CommonArguments {
+  std::string model;
+};
+
 // Such as "301 M".
 std::string with_prefix(std::int64_t count) {
   constexpr std::array kPrefixes = {"", "k", "M", "G", "T", "P", "E"};
@@ -75,8 +79,6 @@ Json summary_json(const std::string& model, const Summary& summary) {
   return json;
 }
 
-}  // namespace
-
 int inspect_command(const InspectArguments& arguments) {
   const Graph graph = read(arguments.model);
   const LoadOptions options = arguments.load_options(arguments.model);
@@ -88,6 +90,17 @@ int inspect_command(const InspectArguments& arguments) {
   }
   if (!summary.plan) tell(fmt::format("{}: there is no plan to describe: {}", arguments.model, summary.problem));
   return 0;
+}
+
+}  // namespace
+
+Command add_inspect(CLI::App& app) {
+  const auto shared = std::make_shared<InspectArguments>();
+  InspectArguments& arguments = *shared;
+  CLI::App& command = *app.add_subcommand("inspect", "Show a model's inputs, outputs, operators, work and memory");
+  command.add_option("MODEL", arguments.model, "A model, even one that cannot run")->required()->type_name("");
+  add_common_options(command, arguments);
+  return {&command, [shared] { return inspect_command(*shared); }};
 }
 
 }  // namespace tercel::cli

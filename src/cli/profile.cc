@@ -15,6 +15,12 @@
 namespace tercel::cli {
 namespace {
 
+struct ProfileArguments : CommonArguments {
+  std::string model;
+  int runs = 20;
+  std::optional<std::string> report;
+};
+
 // Bytes read and written in a millisecond, by one core that copies within `bytes` of memory.
 double copy_speed(std::size_t bytes) {
   constexpr std::size_t kBytesTimed = 4 << 20;
@@ -145,8 +151,6 @@ class Profile {
   Cost total_;
 };
 
-}  // namespace
-
 int profile_command(const ProfileArguments& arguments) {
   if (arguments.load.device == "reference") unsupported("the reference device is not timed; profile the device cpu");
   std::error_code missing;
@@ -166,6 +170,20 @@ int profile_command(const ProfileArguments& arguments) {
     fmt::print("{}\n{}\n{}\n", profile.step_table().text(), profile.kernel_table().text(), profile.machine());
   }
   return 0;
+}
+
+}  // namespace
+
+Command add_profile(CLI::App& app) {
+  const auto shared = std::make_shared<ProfileArguments>();
+  ProfileArguments& arguments = *shared;
+  CLI::App& command = *app.add_subcommand("profile", "Time each step, beside what this machine could reach");
+  command.add_option("MODEL", arguments.model, "The model")->required()->type_name("");
+  add_parsed(command, "--runs", "N", arguments.runs, result_of(parse_count),
+             "Take the median of this many (default: 20)");
+  command.add_option("--report", arguments.report, "Also write the tables as a web page")->type_name("OUT.html");
+  add_common_options(command, arguments);
+  return {&command, [shared] { return profile_command(*shared); }};
 }
 
 }  // namespace tercel::cli

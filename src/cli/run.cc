@@ -11,6 +11,17 @@
 namespace tercel::cli {
 namespace {
 
+struct RunArguments : CommonArguments {
+  std::string model;
+  std::vector<std::string> inputs;
+  PictureArguments pictures;
+  std::string task;  // empty: told by the model
+  std::optional<std::string> labels;
+  std::optional<int> label_offset;
+  std::optional<int> top;
+  std::optional<std::string> save;
+};
+
 // An embedding is shaped like a classifier's logits, so it takes more than the shape to print classes.
 std::optional<ClassDecoder> choose_decoder(const Model& model, const RunArguments& arguments) {
   ClassifierOptions options{.label_offset = arguments.label_offset};
@@ -103,8 +114,6 @@ class Runner {
   std::optional<Saver> saver_;
 };
 
-}  // namespace
-
 int run_command(const RunArguments& arguments) {
   const Runner runner(arguments);
   const std::vector<Feed>& feeds = runner.feeds();
@@ -131,6 +140,29 @@ int run_command(const RunArguments& arguments) {
     print_json({{"model", arguments.model}, {"preprocess", runner.preprocessing()}, {"results", std::move(results)}});
   }
   return done == feeds.size() ? 0 : kFailure;
+}
+
+}  // namespace
+
+Command add_run(CLI::App& app) {
+  const auto shared = std::make_shared<RunArguments>();
+  RunArguments& arguments = *shared;
+  CLI::App& command = *app.add_subcommand("run", "Run a model on pictures or arrays");
+  command.add_option("MODEL", arguments.model, "An ONNX, TFLite or OpenVINO IR file")->required()->type_name("");
+  command.add_option("INPUT", arguments.inputs, "JPEG, PNG, BMP or .npy files; NAME=FILE feeds the input NAME")
+      ->required()
+      ->type_name("");
+  command.add_option("--labels", arguments.labels, "A text file with one label a line")->type_name("FILE");
+  command.add_option("--label-offset", arguments.label_offset, "Class i has label i + N")->type_name("N");
+  add_parsed(command, "--top", "N", arguments.top, result_of(parse_count), "How many classes to print (default: 5)");
+  command.add_option("--task", arguments.task, "Print classes, or a summary of the outputs (default: by the model)")
+      ->check(CLI::IsMember({"classify", "raw"}))
+      ->type_name("TASK");
+  command.add_option("--save", arguments.save, "Write each output there as a .npy file")->type_name("DIR");
+  command.add_flag("--dequantize", arguments.load.dequantize, "Save quantized outputs as float32");
+  add_common_options(command, arguments);
+  add_picture_options(command, arguments.pictures);
+  return {&command, [shared] { return run_command(*shared); }};
 }
 
 }  // namespace tercel::cli
