@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "tercel/preprocess.h"
+#include "tercel/task_options.h"
 #include "tercel/tensor.h"
 
 namespace tercel {
@@ -99,6 +100,13 @@ class TERCEL_API Graph {
   /// Changes the form in which an input is given, or an output comes. Its name and position stay.
   void set_input(const std::string& name, const InputOptions& options);
   void set_output(const std::string& name, const OutputOptions& options);
+
+  /// Says what the model is for, so that tasks and the command line need no options. It replaces an earlier task; the
+  /// preprocessing and the labels stay unless they are given.
+  void set_task(TaskKind kind, const TaskOptions& options = {});
+
+  /// Writes a `.tercel` file, whole or not at all.
+  void save(const std::filesystem::path& path) const;
 
   /// For the library's own use.
   const ir::Graph& representation() const { return *graph_; }

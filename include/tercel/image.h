@@ -14,8 +14,33 @@
 
 namespace tercel {
 
-/// Named by the order of the bytes in memory. Each channel is one byte.
-enum class PixelFormat : std::uint8_t { kRgb, kBgr, kRgba, kBgra, kGray };
+/// Named by the order of the bytes in memory.
+enum class PixelFormat : std::uint8_t {
+  kRgb,
+  kBgr,
+  kRgba,
+  kBgra,
+  kGray,
+  kGray16,  ///< In the CPU's byte order.
+  kNv12,    ///< Two planes: Y, and at half the width and height, pairs of U and V.
+  kNv21,    ///< The same with pairs of V and U.
+  kI420,    ///< Three planes: Y, and at half the width and height, U and V.
+  kYuyv,    ///< Two pixels share four bytes.
+  kUyvy,
+  kBayerRggb,  ///< One byte a pixel; the name gives the first two of the top row, then those of the next.
+  kBayerBggr,
+  kBayerGrbg,
+  kBayerGbrg,
+};
+
+enum class YuvMatrix : std::uint8_t { kBt601, kBt709 };
+
+/// What a format's numbers mean.
+struct PixelEncoding {
+  YuvMatrix matrix = YuvMatrix::kBt601;
+  bool full_range = false;  ///< Y is 0..255, and not 16..235.
+  int bits = 16;            ///< How many of the low bits of gray16 are used, such as 12 for a camera's Mono12.
+};
 
 /// Such as "bgra".
 TERCEL_API std::string_view name_of(PixelFormat format);
@@ -43,10 +68,14 @@ struct Plane {
 /// copies, unless `owner` keeps that memory alive.
 class TERCEL_API Image {
  public:
-  /// Wraps a uint8 array of [height, width, channels], or [height, width] if it is gray, with any strides.
-  Image(const TensorView& array, PixelFormat format, std::shared_ptr<const void> owner = {});
+  /// Wraps an array with any strides, shaped as in OpenCV: [height, width, channels]; [height, width] for gray and
+  /// Bayer; [height * 3 / 2, width] for NV12, NV21 and I420; [height, width, 2] for YUYV and UYVY. It is uint8, but
+  /// uint16 for gray16.
+  Image(const TensorView& array, PixelFormat format, std::shared_ptr<const void> owner = {},
+        const PixelEncoding& encoding = {});
   /// Wraps a frame, with as many planes as its format has.
-  Image(const std::vector<Plane>& planes, Size size, PixelFormat format, std::shared_ptr<const void> owner = {});
+  Image(const std::vector<Plane>& planes, Size size, PixelFormat format, std::shared_ptr<const void> owner = {},
+        const PixelEncoding& encoding = {});
 
   /// Reads a JPEG, PNG or BMP file, told by its contents, and turns it upright as its EXIF orientation says.
   /// The result is gray, rgb or rgba. A file that is cut short or damaged is refused.
@@ -65,6 +94,9 @@ class TERCEL_API Image {
   /// A new uint8 array of [height, width, channels], or [height, width] for gray, which is BT.601 luma.
   /// Alpha is dropped, or added as 255.
   Tensor to_array(PixelFormat format = PixelFormat::kRgb) const;
+
+  /// Writes a JPEG or PNG file, as the extension says, whole or not at all.
+  void save(const std::filesystem::path& path) const;
 
  private:
   friend class RowReader;

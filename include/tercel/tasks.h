@@ -9,6 +9,8 @@
 #include "tercel/image.h"
 #include "tercel/model.h"
 #include "tercel/preprocess.h"
+#include "tercel/results.h"
+#include "tercel/task_options.h"
 
 namespace tercel {
 
@@ -28,10 +30,41 @@ TERCEL_API Preprocess choose_preprocess(const Model& model, const std::optional<
 /// The numbers that an output stands for, as float32. `info` is its entry in `Model::outputs`.
 TERCEL_API Tensor dequantized(const Tensor& output, const TensorInfo& info);
 
-struct Class {
-  int id = 0;         ///< The position in the model's output.
-  std::string label;  ///< Empty if the class has none.
-  float score = 0;    ///< From 0 to 1.
+/// A part of a picture for a task to look at, such as what a detector found.
+struct Region {
+  std::optional<Box> box;  ///< By default, all of the picture.
+  /// A face's five, as a `Detection` has them. An embedder turns and scales the face to put them in their usual
+  /// places, and then needs no box. Other tasks ignore them.
+  std::vector<Keypoint> landmarks;
+};
+
+/// A model, with the way from a picture to its input and from its outputs to an answer. Like a model, it may be used
+/// from any number of threads, and copies share one. The classes below are tasks whose kind is known.
+class TERCEL_API Task {
+ public:
+  /// Without `kind`, it is `evident_kind`, and an error if there is none.
+  explicit Task(Model model, std::optional<TaskKind> kind = {}, const TaskOptions& options = {});
+
+  /// The kind that the decoder in `options`, the model's file or its outputs leave no doubt of.
+  static std::optional<TaskKind> evident_kind(const Model& model, const TaskOptions& options = {});
+
+  TaskKind kind() const;
+  const Model& model() const;
+  const Preprocess& preprocess() const;
+  /// Empty for a kind that has no decoders.
+  std::string_view decoder() const;
+
+  /// Positions in the result are in the pixels of the whole picture, whatever the region.
+  Result operator()(const Image& image, const Region& region = {}) const;
+
+  /// The stages of that call, for running them side by side:
+  /// `decode(model().run(prepared.tensor), prepared.placement)`.
+  PreparedImage prepare(const Image& image, const Region& region = {}) const;
+  Result decode(const Outputs& outputs, const Placement& placement) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
 };
 
 struct ClassifierOptions {

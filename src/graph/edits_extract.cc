@@ -40,7 +40,8 @@ Graph extract(const Graph& graph, std::vector<Port> inputs, std::vector<Port> ou
   Graph part{.inputs = std::move(inputs),
              .outputs = std::move(outputs),
              .preprocess = graph.preprocess,
-             .labels = graph.labels};
+             .labels = graph.labels,
+             .task = graph.task};
   ValueIds renumbered(graph.values.size(), kAbsent);
   std::vector<bool> wanted(graph.values.size());  // read by the part, and still to be computed
   const auto take = [&](ValueId& id) {
@@ -105,6 +106,7 @@ Graph cut(const Graph& graph, const CutOptions& options) {
         return std::ranges::count(part.outputs, old.name, &Port::name) > 0;
       })) {
     part.labels.clear();
+    part.task.reset();
   }
   infer(part);
   return part;

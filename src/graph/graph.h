@@ -11,6 +11,7 @@
 
 #include "graph/attributes.h"
 #include "tercel/preprocess.h"
+#include "tercel/task_options.h"
 #include "tercel/tensor.h"
 
 namespace tercel::ir {
@@ -80,6 +81,7 @@ struct Graph {
   // What the file says of its pictures and classes.
   std::optional<Preprocess> preprocess;
   std::vector<std::string> labels;
+  std::optional<TaskInfo> task;  // its kind and options; see task.h
 
   Value& operator[](ValueId id) { return values[id]; }
   const Value& operator[](ValueId id) const { return values[id]; }

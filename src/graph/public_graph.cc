@@ -2,6 +2,7 @@
 #include "base/tensor.h"
 #include "graph/edits.h"
 #include "graph/ports.h"
+#include "graph/task.h"
 #include "tercel/graph.h"
 
 namespace tercel {
@@ -61,6 +62,10 @@ void Graph::set_input(const std::string& name, const InputOptions& options) {
 
 void Graph::set_output(const std::string& name, const OutputOptions& options) {
   *this = edited(*graph_, [&](ir::Graph& graph) { ir::set_output(graph, name, options); });
+}
+
+void Graph::set_task(TaskKind kind, const TaskOptions& options) {
+  *this = edited(*graph_, [&](ir::Graph& graph) { ir::set_task(graph, kind, options); });
 }
 
 }  // namespace tercel

@@ -10,7 +10,7 @@
 
 namespace tercel {
 
-Image::Image(const TensorView& array, PixelFormat format, std::shared_ptr<const void> owner)
+Image::Image(const TensorView& array, PixelFormat format, std::shared_ptr<const void> owner, const PixelEncoding&)
     : format_(format), owner_(std::move(owner)) {
   const int channels = layout_of(format).channels;
   const Shape& shape = array.shape;
@@ -28,7 +28,8 @@ Image::Image(const TensorView& array, PixelFormat format, std::shared_ptr<const 
   if (channels > 1) channel_stride_ = static_cast<std::ptrdiff_t>(strides[2]);
 }
 
-Image::Image(const std::vector<Plane>& planes, Size size, PixelFormat format, std::shared_ptr<const void> owner)
+Image::Image(const std::vector<Plane>& planes, Size size, PixelFormat format, std::shared_ptr<const void> owner,
+             const PixelEncoding&)
     : size_(size), format_(format), pixel_stride_(layout_of(format).channels), owner_(std::move(owner)) {
   check_picture_size(size.width, size.height);
   if (planes.size() != 1) {

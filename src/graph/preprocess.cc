@@ -1,23 +1,17 @@
 // Preprocessing in words.
 #include "tercel/preprocess.h"
 
-#include <algorithm>
 #include <span>
 
-#include "base/error.h"
+#include "base/names.h"
 
 namespace tercel {
 namespace {
 
 constexpr std::array<std::string_view, 2> kColorNames = {"rgb", "bgr"};
 constexpr std::array<std::string_view, 3> kFitNames = {"stretch", "letterbox", "crop"};
-
-template <class Enum>
-Enum choice_named(std::span<const std::string_view> names, std::string_view name, std::string_view option) {
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end()) invalid_argument("{} is '{}'; choose from {}", option, name, fmt::join(names, ", "));
-  return static_cast<Enum>(found - names.begin());
-}
+constexpr std::array<std::string_view, 3> kInterpolationNames = {"antialias", "bilinear", "area"};
+constexpr std::array<std::string_view, 2> kAlignNames = {"center", "top_left"};
 
 std::string one_or_three(const std::array<float, 3>& numbers) {
   const bool alike = numbers[0] == numbers[1] && numbers[1] == numbers[2];
@@ -30,6 +24,12 @@ std::string_view name_of(Color color) { return kColorNames.at(static_cast<std::s
 Color color_named(std::string_view name) { return choice_named<Color>(kColorNames, name, "color"); }
 std::string_view name_of(Fit fit) { return kFitNames.at(static_cast<std::size_t>(fit)); }
 Fit fit_named(std::string_view name) { return choice_named<Fit>(kFitNames, name, "resize"); }
+std::string_view name_of(Interpolation how) { return kInterpolationNames.at(static_cast<std::size_t>(how)); }
+Interpolation interpolation_named(std::string_view name) {
+  return choice_named<Interpolation>(kInterpolationNames, name, "interpolation");
+}
+std::string_view name_of(Align align) { return kAlignNames.at(static_cast<std::size_t>(align)); }
+Align align_named(std::string_view name) { return choice_named<Align>(kAlignNames, name, "align"); }
 
 std::string describe(const Preprocess& preprocess) {
   std::string text =
@@ -37,6 +37,8 @@ std::string describe(const Preprocess& preprocess) {
                   one_or_three(preprocess.std), name_of(preprocess.resize));
   if (preprocess.resize == Fit::kLetterbox) text += fmt::format(", pad {}", preprocess.pad);
   if (preprocess.size) text += fmt::format(", size {}x{}", preprocess.size->width, preprocess.size->height);
+  if (preprocess.interpolation) text += fmt::format(", interpolation {}", name_of(*preprocess.interpolation));
+  if (preprocess.align) text += fmt::format(", align {}", name_of(*preprocess.align));
   return text;
 }
 
