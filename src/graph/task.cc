@@ -33,7 +33,7 @@ constexpr Preprocess kYunet{.color = Color::kBgr,
                             .align = Align::kTopLeft};
 constexpr Preprocess kBlazeFace{.mean = {127.5, 127.5, 127.5}, .std = {127.5, 127.5, 127.5}, .resize = Fit::kLetterbox};
 
-constexpr auto kFamilies = std::to_array<Family>({
+constexpr auto kModelFamilies = std::to_array<Family>({
     {"ssd", TaskKind::kDetect},
     {"detection_output", TaskKind::kDetect},
     {"retinanet", TaskKind::kDetect},
@@ -122,7 +122,7 @@ Preprocess stated_preprocess(const Graph& graph, Preprocess given) {
 const Family& family_named(std::string_view name) {
   std::vector<std::string_view> names;
   for (const auto& [later, earlier] : kSameFamily) name = name == later ? earlier : name;
-  for (const Family& family : kFamilies) {
+  for (const Family& family : kModelFamilies) {
     if (family.name == name) return family;
     names.push_back(family.name);
   }
