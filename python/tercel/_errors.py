@@ -1,6 +1,7 @@
 """Every failure is a tercel.Error. Each kind is also the built-in exception that fits it."""
 
 import builtins
+import concurrent.futures
 
 
 class Error(Exception):
@@ -38,6 +39,27 @@ class LimitError(Error, ValueError):
 class TimeoutError(Error, builtins.TimeoutError):
     """A run did not end in time."""
 
+
+class CancelledError(Error, concurrent.futures.CancelledError):
+    """A job was cancelled, or belongs to the parent of a fork."""
+
+
+class DeviceError(Error, OSError):
+    """A camera or an accelerator failed, is gone, or belongs to the parent of a fork."""
+
+
+# In the order of the native library's ErrorKind.
+BY_KIND = (
+    NotFoundError,
+    FileError,
+    InvalidModelError,
+    UnsupportedError,
+    InvalidArgumentError,
+    LimitError,
+    TimeoutError,
+    CancelledError,
+    DeviceError,
+)
 
 for _kind in [value for value in globals().values() if isinstance(value, type)]:
     _kind.__module__ = "tercel"  # as tracebacks show it
