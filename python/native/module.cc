@@ -4,26 +4,13 @@
 namespace tercel::python {
 namespace {
 
-const char* class_name(ErrorKind kind) {
-  switch (kind) {
-    case ErrorKind::kNotFound: return "NotFoundError";
-    case ErrorKind::kFile: return "FileError";
-    case ErrorKind::kInvalidModel: return "InvalidModelError";
-    case ErrorKind::kUnsupported: return "UnsupportedError";
-    case ErrorKind::kInvalidArgument: return "InvalidArgumentError";
-    case ErrorKind::kLimit: return "LimitError";
-    case ErrorKind::kTimeout: return "TimeoutError";
-  }
-  return "Error";
-}
-
-void translate(const std::exception_ptr& failure, void* errors) {
+void translate(const std::exception_ptr& failure, void* classes) {
   try {
     std::rethrow_exception(failure);
   } catch (const Error& error) {
     const std::string_view text = error.what();
     const nb::object message = nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-    PyErr_SetObject(nb::getattr(static_cast<PyObject*>(errors), class_name(error.kind())).ptr(), message.ptr());
+    PyErr_SetObject(PyTuple_GetItem(static_cast<PyObject*>(classes), static_cast<int>(error.kind())), message.ptr());
   }
 }
 
@@ -52,7 +39,8 @@ void bind_system(nb::module_& module) {
 NB_MODULE(_native, module) {
   using namespace tercel::python;
   nb::set_leak_warnings(false);  // a daemon thread may hold a model when Python exits
-  nb::register_exception_translator(translate, nb::module_::import_("tercel._errors").release().ptr());
+  nb::object error_classes = nb::module_::import_("tercel._errors").attr("BY_KIND");
+  nb::register_exception_translator(translate, error_classes.release().ptr());
   bind_system(module);
   bind_arrays(module);
   bind_graph(module);

@@ -6,6 +6,8 @@ scores = model.run(picture)[0]
 
 from ._errors import (
     ArgumentTypeError,
+    CancelledError,
+    DeviceError,
     Error,
     FileError,
     InvalidArgumentError,
@@ -35,8 +37,10 @@ from ._types import Box, Class, Node, Outputs, Preprocess, Quantization, Step, T
 __all__ = [
     "ArgumentTypeError",
     "Box",
+    "CancelledError",
     "Class",
     "Classifier",
+    "DeviceError",
     "Error",
     "FileError",
     "Graph",

@@ -25,6 +25,9 @@ void add_picture_options(CLI::App& command, PictureArguments& arguments) {
   add("--resize", "HOW", arguments.resize, fit_named, "stretch (the default), letterbox or crop");
   add("--pad", "PIXEL", arguments.pad, parse_number, "The value around a letterboxed picture (default: 0)");
   add("--size", "WIDTHxHEIGHT", arguments.size, parse_size, "For a model with free axes (default: the picture's)");
+  add("--interpolation", "HOW", arguments.interpolation, interpolation_named,
+      "antialias (the default), bilinear or area");
+  add("--align", "WHERE", arguments.align, align_named, "Of a letterbox or crop: center (the default) or top_left");
 }
 
 LoadOptions CommonArguments::load_options(const std::string& model) const {

@@ -26,6 +26,8 @@ struct PictureArguments {
   std::optional<std::array<float, 3>> mean;
   std::optional<std::array<float, 3>> std;
   std::optional<Fit> resize;
+  std::optional<Interpolation> interpolation;
+  std::optional<Align> align;
   std::optional<float> pad;
   std::optional<Size> size;
 };
