@@ -17,6 +17,8 @@ enum class ErrorKind : std::uint8_t {
   kInvalidArgument,  ///< A buffer, picture or option does not fit.
   kLimit,            ///< A stated limit, or the memory that the process may use, would be exceeded.
   kTimeout,          ///< A run did not end in time.
+  kCancelled,        ///< A job was cancelled, or belongs to the parent of a fork.
+  kDevice,           ///< A camera or an accelerator failed, is gone, or belongs to the parent of a fork.
 };
 
 /// Every failure is one of these. `what()` names the file, node or tensor, and says what to do.

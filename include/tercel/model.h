@@ -1,24 +1,23 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "tercel/graph.h"
+#include "tercel/job.h"
 #include "tercel/preprocess.h"
+#include "tercel/task_options.h"
 #include "tercel/tensor.h"
 
 namespace tercel {
-
-using Seconds = std::chrono::duration<double>;
 
 struct LoadOptions {
   /// "cpu", or "reference": each operator's plain definition, which is slow.
@@ -27,38 +26,32 @@ struct LoadOptions {
   std::string precision = "fp32";
   /// Other shapes for the named inputs, as for `Graph::reshape`.
   Shapes shapes;
-  /// The most threads that one run uses, the caller's included. 0: `thread_count()`.
+  /// The most threads that work for this model at once, unless more than that call `run`. 0: `thread_count()`.
   int threads = 0;
   /// Gives float32 outputs in place of quantized ones.
   bool dequantize = false;
-  /// When runs compete for the pool's threads, higher goes first.
+  /// When models compete for the cores, higher goes first, even in the middle of another's run.
   int priority = 0;
+  /// Up to so many queued jobs run as one batch, also in a model that was made for a batch of 1.
+  int max_batch = 1;
+  /// How long a job may wait for others to fill its batch.
+  Seconds batch_timeout{0};
+  /// The most jobs that may wait for their turn. `submit` blocks while there are so many. 0: 64, or two batches.
+  int max_queue = 0;
+  /// Settings that are particular to `device`. One that it does not know is refused.
+  std::map<std::string, std::string> device_options;
 };
 
 struct RunOptions {
   /// The caller's buffers, for any of the outputs. They may overlap the inputs, but not each other.
   std::map<std::string, MutableTensorView> out;
   /// A run that takes longer stops with `ErrorKind::kTimeout`, and leaves the contents of `out` unspecified.
+  /// A job's time counts from the call of `submit`.
   std::optional<Seconds> timeout;
-};
-
-/// The results of one run, in the model's order. A later run never changes them.
-/// One that was written straight to a buffer in `RunOptions::out` points to that buffer.
-class TERCEL_API Outputs {
- public:
-  Outputs(std::shared_ptr<const std::vector<TensorInfo>> infos, std::vector<Tensor> tensors)
-      : infos_(std::move(infos)), tensors_(std::move(tensors)) {}
-
-  std::size_t size() const { return tensors_.size(); }
-  const std::string& name(std::size_t position) const;
-  const Tensor& operator[](std::size_t position) const;
-  const Tensor& operator[](std::string_view name) const;
-  auto begin() const { return tensors_.begin(); }
-  auto end() const { return tensors_.end(); }
-
- private:
-  std::shared_ptr<const std::vector<TensorInfo>> infos_;
-  std::vector<Tensor> tensors_;
+  /// Makes a job read its inputs where they are, not from copies. They must then stay as they are until it ends.
+  bool share_inputs = false;
+  /// Called on the calling thread ten times a second while `run` or `submit` lasts. What it throws ends that call.
+  std::function<void()> poll;
 };
 
 /// One step of a plan: a kernel, with whatever was fused into it.
@@ -90,8 +83,12 @@ class TERCEL_API Model {
   const std::optional<Preprocess>& preprocess() const;
   /// The names of the classes, if the file has them.
   const std::vector<std::string>& labels() const;
+  /// What the file says that the model is for, or what its last operator shows.
+  const std::optional<TaskInfo>& task() const;
   /// The most threads that one run uses.
   int threads() const;
+  /// What it was loaded with.
+  const LoadOptions& options() const;
 
   /// Runs a model that has one input.
   ///
@@ -102,6 +99,17 @@ class TERCEL_API Model {
   Outputs run(const std::map<std::string, TensorView>& inputs, const RunOptions& options = {}) const;
   /// The same, with the inputs in the model's order.
   Outputs run(std::span<const TensorView> inputs, const RunOptions& options = {}) const;
+
+  /// Queues a run, and returns as soon as the queue has room for it. Buffers that do not fit are refused here; all that
+  /// goes wrong later, a timeout in a full queue included, is the job's error.
+  ///
+  /// The inputs are copied, unless `share_inputs` is set. Those that are shared, and the buffers in `out`, must live
+  /// until the job ends, which a view's `owner` sees to.
+  Job submit(const TensorView& input, const RunOptions& options = {}) const;
+  Job submit(const std::map<std::string, TensorView>& inputs, const RunOptions& options = {}) const;
+  Job submit(std::span<const TensorView> inputs, const RunOptions& options = {}) const;
+
+  Statistics stats() const;
 
   /// Does the work of a first run, so that the next is as fast as any. `shapes` gives lengths to free axes; a free
   /// batch axis is 1 unless given. If other axes stay free, there is nothing to do yet.

@@ -131,6 +131,7 @@ struct BasicTensorView {
   DType dtype = DType::kFloat32;
   Shape shape;
   std::vector<std::int64_t> strides;  ///< In bytes; may be zero or negative. Empty means dense and row-major.
+  std::shared_ptr<const void> owner;  ///< Optional. A job that uses the memory holds this until it ends.
 
   BasicTensorView() = default;
   BasicTensorView(Void* data, DType dtype, Shape shape, std::vector<std::int64_t> strides = {})
@@ -138,7 +139,9 @@ struct BasicTensorView {
   template <class T>
   BasicTensorView(T* data, Shape shape) : BasicTensorView(data, dtype_of<T>(), std::move(shape)) {}
   BasicTensorView(std::conditional_t<std::is_const_v<Void>, const Tensor, Tensor>& tensor)  // NOLINT(*-explicit-*)
-      : BasicTensorView(tensor.data(), tensor.dtype(), tensor.shape()) {}
+      : BasicTensorView(tensor.data(), tensor.dtype(), tensor.shape()) {
+    owner = tensor.storage();
+  }
 };
 using TensorView = BasicTensorView<const void>;
 using MutableTensorView = BasicTensorView<void>;

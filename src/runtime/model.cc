@@ -7,6 +7,7 @@
 #include "backends/reference/backend.h"
 #include "base/file.h"
 #include "graph/ports.h"
+#include "graph/task.h"
 #include "runtime/buffers.h"
 #include "runtime/plan_cache.h"
 #include "runtime/unsupported.h"
@@ -120,6 +121,8 @@ struct Model::State {
   std::shared_ptr<const std::vector<TensorInfo>> output_names;  // for results, which must not keep the weights alive
   std::optional<Preprocess> preprocess;
   std::vector<std::string> labels;
+  std::optional<TaskInfo> task;
+  LoadOptions options;
   JobOptions job;
   // One of these two is set: the plan, or if inputs have free axes, the graph to make plans from.
   std::optional<Segment> fixed;
@@ -141,6 +144,8 @@ Model::Model(const Graph& graph, const LoadOptions& options) {
   state->outputs = describe_ports(source, source.outputs);
   state->output_names = std::make_shared<const std::vector<TensorInfo>>(state->outputs);
   state->preprocess = source.preprocess;
+  state->task = ir::task_of(source);
+  state->options = options;
   state->labels = std::move(source.labels);
   state->job = {.threads = options.threads == 0 ? thread_count() : std::min(options.threads, thread_count()),
                 .priority = options.priority};
@@ -162,6 +167,8 @@ const std::vector<TensorInfo>& Model::inputs() const { return state_->inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return state_->outputs; }
 const std::optional<Preprocess>& Model::preprocess() const { return state_->preprocess; }
 const std::vector<std::string>& Model::labels() const { return state_->labels; }
+const std::optional<TaskInfo>& Model::task() const { return state_->task; }
+const LoadOptions& Model::options() const { return state_->options; }
 int Model::threads() const { return state_->job.threads; }
 
 Outputs Model::run(const TensorView& input, const RunOptions& options) const {
