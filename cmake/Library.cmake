@@ -29,7 +29,7 @@ add_custom_target(tercel_schemas DEPENDS ${schema_headers})
 
 add_library(tercel_objects OBJECT)
 add_dependencies(tercel_objects tercel_schemas)
-tercel_add_sources(tercel_objects src EXCEPT "/src/cli/|/variant\\.cc$")
+tercel_add_sources(tercel_objects src EXCEPT "/src/cli/|/src/.*/modules/|/variant\\.cc$")
 target_include_directories(tercel_objects PUBLIC include src)
 target_include_directories(tercel_objects SYSTEM PUBLIC ${generated} ${PROTOZERO_INCLUDE} ${FLATBUFFERS_INCLUDE}
                                                         ${XXHASH_INCLUDE})

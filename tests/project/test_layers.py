@@ -35,6 +35,9 @@ HEADERS = {
     "model.h": "runtime",
     "results.h": "tasks",
     "tasks.h": "tasks",
+    "camera.h": "capture",
+    "devices.h": "capture",
+    "stream.h": "pipeline",
     "tercel.h": "pipeline",
 }
 
