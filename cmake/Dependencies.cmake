@@ -34,6 +34,8 @@ find_path(FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h)
 tercel_needs(libflatbuffers-dev FLATBUFFERS_INCLUDE)
 find_path(XXHASH_INCLUDE xxhash.h)
 tercel_needs(libxxhash-dev XXHASH_INCLUDE)
+find_path(PEGTL_INCLUDE tao/pegtl.hpp)
+tercel_needs(tao-pegtl-dev PEGTL_INCLUDE)
 find_program(FLATC flatc)
 tercel_needs(flatbuffers-compiler FLATC)
 
