@@ -82,6 +82,8 @@ struct Graph {
   std::optional<Preprocess> preprocess;
   std::vector<std::string> labels;
   std::optional<TaskInfo> task;  // its kind and options; see task.h
+  // Findings that are saved with the graph and change no result, such as each layer's quantization noise.
+  Attributes annotations;
 
   Value& operator[](ValueId id) { return values[id]; }
   const Value& operator[](ValueId id) const { return values[id]; }
