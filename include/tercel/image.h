@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -34,6 +33,8 @@ enum class PixelFormat : std::uint8_t {
 };
 
 enum class YuvMatrix : std::uint8_t { kBt601, kBt709 };
+/// "bt601" or "bt709".
+TERCEL_API YuvMatrix yuv_matrix_named(std::string_view name);
 
 /// What a format's numbers mean.
 struct PixelEncoding {
@@ -64,6 +65,8 @@ struct Plane {
   std::ptrdiff_t row_stride = 0;  ///< Bytes from one row to the next; negative if they are stored bottom up.
 };
 
+struct PixelSource;
+
 /// A picture. It never writes to its pixels, and copies share them. Memory that it wraps must outlive it and its
 /// copies, unless `owner` keeps that memory alive.
 class TERCEL_API Image {
@@ -76,9 +79,14 @@ class TERCEL_API Image {
   /// Wraps a frame, with as many planes as its format has.
   Image(const std::vector<Plane>& planes, Size size, PixelFormat format, std::shared_ptr<const void> owner = {},
         const PixelEncoding& encoding = {});
+  /// Wraps an array for each plane, with any strides: [height, width], and for chroma half of both, with an axis of 2
+  /// if it comes in pairs.
+  static Image from_planes(const std::vector<TensorView>& planes, PixelFormat format,
+                           std::shared_ptr<const void> owner = {}, const PixelEncoding& encoding = {});
 
   /// Reads a JPEG, PNG or BMP file, told by its contents, and turns it upright as its EXIF orientation says.
-  /// The result is gray, rgb or rgba. A file that is cut short or damaged is refused.
+  /// The result is gray, rgb or rgba. A file that is cut short or damaged is refused. A large JPEG picture
+  /// is decoded only as finely as each use needs.
   static Image open(const std::filesystem::path& path);
   /// The same, for a file's bytes.
   static Image decode(std::span<const std::byte> bytes);
@@ -90,29 +98,35 @@ class TERCEL_API Image {
 
   /// The part inside `box`, whose edges are rounded to whole pixels and clipped to the picture. Nothing is copied.
   Image crop(const Box& box) const;
+  /// The edges that `crop` takes for `box`. It is an error if they hold no pixel.
+  Box whole_pixels(const Box& box) const;
+
+  /// The same picture in memory that nobody else writes to, so that the caller's may be used again.
+  Image copy() const;
 
   /// A new uint8 array of [height, width, channels], or [height, width] for gray, which is BT.601 luma.
-  /// Alpha is dropped, or added as 255.
+  /// Alpha is dropped, or added as 255. A camera's format is given only for a whole picture that has it.
   Tensor to_array(PixelFormat format = PixelFormat::kRgb) const;
 
   /// Writes a JPEG or PNG file, as the extension says, whole or not at all.
   void save(const std::filesystem::path& path) const;
 
  private:
-  friend class RowReader;
+  friend struct ImagePart;
+  explicit Image(std::shared_ptr<const PixelSource> source);
 
+  std::shared_ptr<const PixelSource> source_;
+  int left_ = 0;
+  int top_ = 0;
   Size size_;
   PixelFormat format_;
-  std::array<Plane, 3> planes_;
-  std::ptrdiff_t pixel_stride_ = 0;
-  std::ptrdiff_t channel_stride_ = 1;
-  std::shared_ptr<const void> owner_;
 };
 
 /// Where a picture was put in a model's input: its part `picture` fills the part `input`.
 struct Placement {
   Box picture;
   Box input;
+  Size input_size;  ///< With the padding.
 
   /// Takes a box in the input's pixels to the picture's.
   Box to_picture(const Box& box) const {
@@ -128,9 +142,9 @@ struct PreparedImage {
   Placement placement;
 };
 
-/// Makes a model's `input` from a picture, in one pass and with the same bytes on every CPU. Resizing is bilinear,
-/// and averages over all the pixels when it shrinks. `preprocess` is taken at its word: `choose_preprocess` in
-/// tercel/tasks.h finds the one that a model needs.
-TERCEL_API PreparedImage prepare(const Image& image, const TensorInfo& input, const Preprocess& preprocess);
+/// Makes a model's `input` from a picture, in one pass and with the same bytes on every CPU and any number of threads.
+/// `preprocess` is taken at its word: `choose_preprocess` in tercel/tasks.h finds the one that a model needs.
+TERCEL_API PreparedImage prepare(const Image& image, const TensorInfo& input, const Preprocess& preprocess,
+                                 int threads = 1);
 
 }  // namespace tercel

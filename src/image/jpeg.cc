@@ -27,7 +27,7 @@ class JpegDecoder {
   JpegDecoder& operator=(const JpegDecoder&) = delete;
   ~JpegDecoder() { jpeg_destroy_decompress(&jpeg_); }
 
-  DecodedPicture decode(FileBytes file) {
+  DecodedPicture decode(FileBytes file, const std::function<int(Size)>& reduction_for) {
     call([&] {
       jpeg_create_decompress(&jpeg_);
       jpeg_.progress = &progress_;
@@ -40,11 +40,17 @@ class JpegDecoder {
     // A file of several scans is held whole, as 16-bit coefficients.
     const int bytes_per_pixel = channels + (jpeg_has_multiple_scans(&jpeg_) != 0 ? 2 * jpeg_.num_components : 0);
     check_memory(std::uint64_t{jpeg_.image_width} * jpeg_.image_height * bytes_per_pixel, "the picture");
-    DecodedPicture picture{Tensor(DType::kUint8, {jpeg_.image_height, jpeg_.image_width, channels}), exif()};
+    const Size size{static_cast<int>(jpeg_.image_width), static_cast<int>(jpeg_.image_height)};
+    const int reduction = reduction_for(size);
+    jpeg_.scale_num = 1;
+    jpeg_.scale_denom = reduction;
+    call([&] { jpeg_calc_output_dimensions(&jpeg_); });
+    DecodedPicture picture{Tensor(DType::kUint8, {jpeg_.output_height, jpeg_.output_width, channels}), exif(), size,
+                           reduction};
 
     const bool inks = jpeg_.num_components == 4;
     jpeg_.out_color_space = inks ? JCS_CMYK : channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
-    std::vector<std::uint8_t> ink_row(inks ? std::size_t{4} * jpeg_.image_width : 0);
+    std::vector<std::uint8_t> ink_row(inks ? std::size_t{4} * jpeg_.output_width : 0);
     std::uint8_t* row = picture.pixels.values<std::uint8_t>().data();
     call([&] {
       jpeg_start_decompress(&jpeg_);
@@ -116,6 +122,8 @@ class JpegDecoder {
 
 }  // namespace
 
-DecodedPicture decode_jpeg(FileBytes file) { return JpegDecoder().decode(file); }
+DecodedPicture decode_jpeg(FileBytes file, const std::function<int(Size)>& reduction_for) {
+  return JpegDecoder().decode(file, reduction_for);
+}
 
 }  // namespace tercel

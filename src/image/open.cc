@@ -8,7 +8,7 @@
 #include "base/strided.h"
 #include "base/tensor.h"
 #include "image/decoders.h"
-#include "tercel/image.h"
+#include "image/large_jpeg.h"
 
 namespace tercel {
 namespace {
@@ -17,7 +17,7 @@ DecodedPicture decode_any(std::span<const std::byte> bytes) {
   using namespace std::string_view_literals;
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   const FileBytes file(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
-  if (text.starts_with("\xFF\xD8")) return decode_jpeg(file);
+  if (text.starts_with("\xFF\xD8")) return decode_jpeg(file, LargeJpeg::likely_reduction);
   if (text.starts_with("\x89PNG")) return decode_png(file);
   if (text.starts_with("BM")) return decode_bmp(file);
   if (text.empty()) invalid_argument("the file is empty; give a JPEG, PNG or BMP picture");
@@ -55,6 +55,21 @@ int exif_orientation(const std::string& exif) {
   return orientation >= 1 && orientation <= 8 ? static_cast<int>(orientation) : 1;
 }
 
+// `keep` gives the file's bytes, for a picture that may be decoded again.
+Image decode_picture(std::span<const std::byte> bytes, const std::function<SharedBytes()>& keep) {
+  const DecodedPicture picture = decode_any(bytes);
+  const int orientation = exif_orientation(picture.exif);
+  Image decoded = own_picture(turned_upright(picture.pixels, orientation));
+  if (!LargeJpeg::is_large(picture.size)) return decoded;
+  const Size size = orientation >= 5 ? Size{picture.size.height, picture.size.width} : picture.size;
+  PixelSource source(size, decoded.format(), {}, {});
+  source.file = std::make_shared<LargeJpeg>(keep(), orientation, picture.reduction, decoded);
+  source.unchanging = true;
+  return ImagePart::whole(std::move(source));
+}
+
+}  // namespace
+
 Tensor turned_upright(const Tensor& stored, int orientation) {
   if (orientation == 1) return stored;
   Shape shape = stored.shape();
@@ -68,9 +83,9 @@ Tensor turned_upright(const Tensor& stored, int orientation) {
     std::swap(shape[0], shape[1]);
     std::swap(strides[0], strides[1]);
   }
-  const int turn = (orientation - 1) % 4;  // none, left to right, both ways, top to bottom
-  if (turn == 1 || turn == 2) reverse(1);
-  if (turn >= 2) reverse(0);
+  const auto [mirrored, upside_down] = reversed_axes(orientation);
+  if (mirrored) reverse(1);
+  if (upside_down) reverse(0);
 
   // In bands of one channel, so that the inner loops are long and a transposition stays in the cache.
   constexpr int64_t kBand = 64;
@@ -83,23 +98,14 @@ Tensor turned_upright(const Tensor& stored, int orientation) {
   return upright;
 }
 
-}  // namespace
-
 Image Image::decode(std::span<const std::byte> bytes) {
-  const DecodedPicture picture = decode_any(bytes);
-  const Tensor pixels = turned_upright(picture.pixels, exif_orientation(picture.exif));
-  const int64_t channels = pixels.shape()[2];
-  return {pixels,
-          channels == 1   ? PixelFormat::kGray
-          : channels == 3 ? PixelFormat::kRgb
-                          : PixelFormat::kRgba,
-          pixels.storage()};
+  return decode_picture(bytes, [&] { return SharedBytes::copy_of(bytes.data(), bytes.size()); });
 }
 
 Image Image::open(const std::filesystem::path& path) {
   return in_file(path, [&] {
     const SharedBytes file = read_file(path);
-    return decode({file.data, file.size});
+    return decode_picture({file.data, file.size}, [&] { return file; });
   });
 }
 

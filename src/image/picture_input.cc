@@ -36,6 +36,14 @@ PictureInput::PictureInput(const TensorInfo& input) {
   }
 }
 
+Shape PictureInput::shape_for(Size size) const {
+  Shape shape(std::max(channel_axis, height_axis + 1) + 1, 1);
+  shape[channel_axis] = channels;
+  shape[height_axis] = size.height;
+  shape[height_axis + 1] = size.width;
+  return shape;
+}
+
 void check_preprocess(const Preprocess& preprocess) {
   const auto finite = [](float number) { return std::isfinite(number); };
   if (!std::ranges::all_of(preprocess.mean, finite)) {

@@ -13,6 +13,8 @@ struct PictureInput {
   int channels = 0;
   int channel_axis = 0;
   int height_axis = 0;  // the width's follows it
+  // Of one picture.
+  Shape shape_for(Size size) const;
   bool channels_last() const { return channel_axis > height_axis; }
 };
 

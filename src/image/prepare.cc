@@ -1,13 +1,16 @@
-// From a picture to a model's input, a row at a time: resize, order the colours, and look each byte up in a table that
-// holds its normalized, quantized and converted value.
+// From a picture to a model's input, a row at a time: where the picture goes, and who does which rows.
+#include "image/prepare.h"
+
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "base/error.h"
 #include "base/tensor.h"
-#include "image/picture_input.h"
+#include "base/thread_pool.h"
+#include "image/input_writer.h"
+#include "image/large_jpeg.h"
 #include "image/resampler.h"
+#include "tercel/system.h"
 
 namespace tercel {
 namespace {
@@ -43,65 +46,71 @@ struct AxisPlacement : AxisMapping {
 };
 
 // `picture` and `input` are the lengths along this axis, and the others those across it.
-AxisPlacement place_axis(Fit fit, int picture, int input, int picture_across, int input_across) {
+AxisPlacement place_axis(const Preprocess& preprocess, int picture, int input, int picture_across, int input_across) {
+  const bool centred = preprocess.align != Align::kTopLeft;
   const int64_t surplus = int64_t{picture} * input_across - int64_t{input} * picture_across;
-  if (fit == Fit::kLetterbox && surplus < 0) {
+  if (preprocess.resize == Fit::kLetterbox && surplus < 0) {
     const auto count = static_cast<int>(in_proportion(picture, picture_across, input_across));
-    return {{0, static_cast<double>(picture), count}, (input - count) / 2};
+    return {{0, static_cast<double>(picture), count}, centred ? (input - count) / 2 : 0};
   }
-  const double margin = fit == Fit::kCrop && surplus > 0 ? static_cast<double>(surplus) / (2.0 * input_across) : 0;
-  return {{margin, picture - margin, input}, 0};
+  const double unseen =
+      preprocess.resize == Fit::kCrop && surplus > 0 ? static_cast<double>(surplus) / input_across : 0;
+  const double before = centred ? unseen / 2 : 0;
+  return {{before, picture - (unseen - before), input}, 0};
 }
 
-// [channel][pixel value], as `input` stores them. After the 256 pixel values comes the padding.
-constexpr int kPaddingLevel = 256;
-constexpr int kLevels = 257;
-Tensor level_table(const TensorInfo& input, const Preprocess& preprocess, int channels) {
-  Tensor table(DType::kFloat32, {channels, kLevels});
-  float* entry = table.values<float>().data();
-  for (int channel = 0; channel < channels; ++channel) {
-    for (int level = 0; level < kLevels; ++level) {
-      const float pixel = level == kPaddingLevel ? preprocess.pad : static_cast<float>(level);
-      *entry++ = stored_level(input, preprocess, channel, pixel);
-    }
-  }
-  return cast(table, input.dtype);
+// A large JPEG picture is taken at the smallest size that still has a pixel for each of the input's.
+Resizing plan_resizing(const pixels::Kernels& kernels, const Image& image, const AxisMapping& x, const AxisMapping& y,
+                       Interpolation interpolation) {
+  if (!ImagePart(image).source.file) return {kernels, image, x, y, interpolation};
+  const DecodedPart part = decoded_part(image, std::min(x.step(), y.step()));
+  const auto reduced = [&](const AxisMapping& axis, double origin) {
+    return AxisMapping{origin + axis.start / part.reduction, origin + axis.end / part.reduction, axis.count};
+  };
+  return {kernels, part.image, reduced(x, part.x0), reduced(y, part.y0), interpolation};
 }
 
-// Only the size of an element matters here, so `T` is an unsigned integer.
-template <class T>
-void fill_input(Tensor& tensor, const PictureInput& axes, const Tensor& table, Color color, Resampler& resampler,
-                const AxisPlacement& x, const AxisPlacement& y) {
-  const auto height = static_cast<std::ptrdiff_t>(tensor.shape()[axes.height_axis]);
-  const auto width = static_cast<std::ptrdiff_t>(tensor.shape()[axes.height_axis + 1]);
-  const std::ptrdiff_t step = axes.channels_last() ? axes.channels : 1;
-  const std::ptrdiff_t channel_step = axes.channels_last() ? 1 : height * width;
-  const PixelFormat format = axes.channels == 1 ? PixelFormat::kGray : resampler.format();
-  const PixelLayout layout = layout_of(format);
-  std::vector<std::uint8_t> gray(format == resampler.format() ? 0 : x.count);
-  std::vector<T> levels(table.size());
-  std::memcpy(levels.data(), table.data(), table.size_bytes());
+// Bands of the input's rows. The picture's are those from `top` on.
+class RowBands final : public Work {
+ public:
+  RowBands(const Resizing& resizing, const InputWriter& writer, int top, int height, int threads)
+      : resizing_(resizing), writer_(writer), top_(top), height_(height), workers_(threads) {
+    // Neighbouring bands read some of the same rows, so they are not made thin.
+    constexpr int64_t kPixelsInBand = 500'000;
+    constexpr int kFewestRows = 16;
+    const int64_t read = std::ssize(resizing.rows.weights) * (resizing.right - resizing.left);
+    const int64_t written = std::ssize(resizing.rows.first) * std::ssize(resizing.starts);
+    bands_ = std::max<int64_t>(std::min<int64_t>((read + 6 * written) / kPixelsInBand, height / kFewestRows), 1);
+  }
 
-  for (int row = 0; row < height; ++row) {
-    const bool inside = row >= y.offset && row < y.offset + y.count;
-    const std::ptrdiff_t left = inside ? x.offset : width;
-    const std::ptrdiff_t right = inside ? x.offset + x.count : width;
-    const std::uint8_t* pixels = inside ? resampler.row(row - y.offset) : nullptr;
-    if (inside && !gray.empty()) {
-      convert_pixels(pixels, resampler.format(), gray.data(), format, gray.size());
-      pixels = gray.data();
-    }
-    for (int channel = 0; channel < axes.channels; ++channel) {
-      const T* level = &levels[static_cast<std::size_t>(channel) * kLevels];
-      const T padding = level[kPaddingLevel];
-      T* target = static_cast<T*>(tensor.data()) + channel * channel_step + row * width * step;
-      std::ptrdiff_t byte = layout.rgb[color == Color::kRgb ? channel : 2 - channel];
-      for (std::ptrdiff_t i = 0; i < left; ++i) target[i * step] = padding;
-      for (std::ptrdiff_t i = left; i < right; ++i, byte += layout.channels) target[i * step] = level[pixels[byte]];
-      for (std::ptrdiff_t i = right; i < width; ++i) target[i * step] = padding;
+  std::span<const std::uint32_t> step_ends() const override { return {&bands_, 1}; }
+
+  void run_tile(std::size_t /*step*/, std::uint32_t band, int slot) const override {
+    Worker& worker = workers_[slot];
+    if (!worker.resampler) worker.resampler.emplace(resizing_);
+    const auto first_row = [&](int64_t index) { return static_cast<int>(index * height_ / bands_); };
+    for (int y = first_row(band), end = first_row(band + 1); y < end; ++y) {
+      if (y < top_ || y - top_ >= std::ssize(resizing_.rows.first)) {
+        writer_.pad(y);
+      } else {
+        writer_.write(y, worker.resampler->row(y - top_), worker.line);
+      }
     }
   }
-}
+
+ private:
+  struct Worker {
+    std::optional<Resampler> resampler;
+    std::vector<std::uint8_t> line;
+  };
+
+  const Resizing& resizing_;
+  const InputWriter& writer_;
+  int top_;
+  int height_;
+  std::uint32_t bands_;
+  mutable std::vector<Worker> workers_;  // one for each slot
+};
 
 Box box_of(double x0, double y0, double x1, double y1) {
   return {static_cast<float>(x0), static_cast<float>(y0), static_cast<float>(x1), static_cast<float>(y1)};
@@ -109,30 +118,35 @@ Box box_of(double x0, double y0, double x1, double y1) {
 
 }  // namespace
 
-PreparedImage prepare(const Image& image, const TensorInfo& input, const Preprocess& preprocess) {
+PreparedImage prepare_with(const Image& image, const TensorInfo& input, const Preprocess& preprocess,
+                           const PrepareOptions& options) {
   check_preprocess(preprocess);
   const PictureInput axes(input);
-  const Size size = input_size(input, axes, preprocess, image.size());
-  const AxisPlacement x = place_axis(preprocess.resize, image.width(), size.width, image.height(), size.height);
-  const AxisPlacement y = place_axis(preprocess.resize, image.height(), size.height, image.width(), size.width);
+  Size size = input_size(input, axes, preprocess, image.size());
+  const AxisPlacement x = place_axis(preprocess, image.width(), size.width, image.height(), size.height);
+  const AxisPlacement y = place_axis(preprocess, image.height(), size.height, image.width(), size.width);
+  for (const auto& [length, axis] : {std::pair(&size.height, axes.height_axis), {&size.width, axes.height_axis + 1}}) {
+    if (input.shape[axis] == kFreeAxis) *length += (options.multiple - *length % options.multiple) % options.multiple;
+  }
 
-  Shape shape(input.shape.size(), 1);
-  shape[axes.channel_axis] = axes.channels;
-  shape[axes.height_axis] = size.height;
-  shape[axes.height_axis + 1] = size.width;
-  Tensor tensor(input.dtype, shape);
-  const std::size_t bytes = size_of(input.dtype);
-  const auto fill = bytes == 1   ? fill_input<std::uint8_t>
-                    : bytes == 2 ? fill_input<std::uint16_t>
-                    : bytes == 4 ? fill_input<std::uint32_t>
-                                 : fill_input<std::uint64_t>;
+  Tensor tensor(input.dtype, axes.shape_for(size));
   in_context([] { return "resizing the picture"; },
              [&] {
-               Resampler resampler(image, x, y);
-               fill(tensor, axes, level_table(input, preprocess, axes.channels), preprocess.color, resampler, x, y);
+               const pixels::Kernels& kernels = pixels::kernels_for(options.isa);
+               const Resizing resizing =
+                   plan_resizing(kernels, image, x, y, preprocess.interpolation.value_or(Interpolation::kAntialias));
+               const InputWriter writer(kernels, tensor, input, preprocess, x.offset, x.count);
+               run_on_pool(RowBands(resizing, writer, y.offset, size.height, options.threads),
+                           {.threads = options.threads});
              });
   return {std::move(tensor),
-          {box_of(x.start, y.start, x.end, y.end), box_of(x.offset, y.offset, x.offset + x.count, y.offset + y.count)}};
+          {box_of(x.start, y.start, x.end, y.end), box_of(x.offset, y.offset, x.offset + x.count, y.offset + y.count),
+           size}};
+}
+
+PreparedImage prepare(const Image& image, const TensorInfo& input, const Preprocess& preprocess, int threads) {
+  if (threads < 1) invalid_argument("threads is {}, but must be at least 1", threads);
+  return prepare_with(image, input, preprocess, {.threads = std::min(threads, thread_count())});
 }
 
 }  // namespace tercel

@@ -1,112 +1,118 @@
 #include "image/resampler.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstring>
+
+#include "base/memory.h"
 
 namespace tercel {
 namespace {
 
-// All channels of a pixel at once. The lanes past its last one work on its neighbour, and are overwritten.
-constexpr int kPixelLanes = 4;
-using PixelFloats = float __attribute__((vector_size(kPixelLanes * sizeof(float))));
-
-constexpr int kRowsAtOnce = 4;
-
-void add_weighted_rows(std::array<const std::uint8_t*, kRowsAtOnce> rows, std::array<int, kRowsAtOnce> weights,
-                       std::int32_t* __restrict sums, std::size_t count) {
-  for (std::size_t i = 0; i < count; ++i) {
-    std::int32_t sum = 0;
-    // The mask changes nothing, but shows the compiler that 16-bit multiplications will do.
-    for (int row = 0; row < kRowsAtOnce; ++row) sum += rows[row][i] * (weights[row] & 0x7FFF);
-    sums[i] += sum;
-  }
+// How far from a result's centre the centre of a pixel may be, and still count.
+double reach_of(double step, Interpolation interpolation) {
+  if (interpolation == Interpolation::kArea) return (step + 1) / 2;
+  return interpolation == Interpolation::kAntialias ? std::max(step, 1.0) : 1;
 }
 
-void round_to_bytes(const float* sums, std::uint8_t* __restrict bytes, std::size_t count) {
-  constexpr float kUnit = 1.0F / (Filter::kOne * Filter::kOne);
-  // NOLINTNEXTLINE(bugprone-incorrect-roundings): no sum is negative
-  for (std::size_t i = 0; i < count; ++i) bytes[i] = static_cast<std::uint8_t>(sums[i] * kUnit + 0.5F);
-}
+constexpr std::size_t kAlignedShorts = kAlignment / sizeof(std::int16_t);
 
 }  // namespace
 
-Filter::Filter(const AxisMapping& mapping, int source_length) : first(mapping.count) {
-  const double step = (mapping.end - mapping.start) / mapping.count;
-  const double reach = std::max(step, 1.0);
-  const bool copies = step == 1 && mapping.start == std::floor(mapping.start);
+Filter::Filter(const AxisMapping& mapping, int source_length, Interpolation interpolation)
+    : copies(mapping.step() == 1 && mapping.start == std::floor(mapping.start)), first(mapping.count) {
+  const double step = mapping.step();
+  const double reach = reach_of(step, interpolation);
+  // The weights are a triangle; for an area, with its top cut off at the share of a pixel that is all inside.
+  const double top = interpolation == Interpolation::kArea ? std::min(step, 1.0) : reach;
   taps = copies ? 1 : std::min(static_cast<int>(std::ceil(2 * reach)), source_length);
-  weights.reserve(first.size() * taps);
+  weights.resize(first.size() * taps);
+  std::vector<double> running(taps);
+  std::int16_t* weight = weights.data();
   for (int i = 0; i < mapping.count; ++i) {
     const double centre = mapping.start + (i + 0.5) * step - 0.5;
     first[i] = std::clamp(static_cast<int>(std::floor(centre - reach)) + 1, 0, source_length - taps);
-    const auto height = [&](int tap) { return std::max(0.0, reach - std::abs(first[i] + tap - centre)); };
     double total = 0;
-    for (int tap = 0; tap < taps; ++tap) total += height(tap);
-    // Rounding the running sum makes the weights add up exactly, so that a flat area keeps its value.
-    double running = 0;
-    int given = 0;
     for (int tap = 0; tap < taps; ++tap) {
-      running += height(tap);
-      const int due = static_cast<int>(std::lround(running / total * kOne));
-      weights.push_back(static_cast<std::int16_t>(due - given));
+      running[tap] = total += std::clamp(reach - std::abs(first[i] + tap - centre), 0.0, top);
+    }
+    // Rounding the running sum makes the weights add up exactly, so that a flat area keeps its value.
+    const double scale = (2 << pixels::kWeightBits) / total;
+    int given = 0;
+    for (const double sum : running) {
+      const int due = (static_cast<int>(sum * scale) + 1) / 2;
+      *weight++ = static_cast<std::int16_t>(due - given);
       given = due;
     }
   }
 }
 
-Resampler::Resampler(const Image& image, const AxisMapping& x, const AxisMapping& y)
-    : columns_(x, image.width()),
-      rows_(y, image.height()),
-      readers_(kRowsAtOnce, RowReader(image, columns_.first.front(), columns_.first.back() + columns_.taps)),
-      column_weights_(columns_.weights.begin(), columns_.weights.end()),
-      sums_(readers_[0].row_bytes()),
-      summed_row_(sums_.size() + kPixelLanes),
-      unrounded_(columns_.first.size() * layout_of(format()).channels + kPixelLanes),
-      result_(unrounded_.size() - kPixelLanes) {}
-
-const std::uint8_t* Resampler::row(int y) {
-  const bool copies = rows_.taps == 1 && columns_.taps == 1 && sums_.size() == result_.size();
-  if (copies) return readers_[0].read(rows_.first[y]);
-  sum_rows(y);
-  sum_columns();
-  round_to_bytes(unrounded_.data(), result_.data(), result_.size());
-  return result_.data();
+Resizing::Resizing(const pixels::Kernels& kernels, Image image, const AxisMapping& x, const AxisMapping& y,
+                   Interpolation interpolation)
+    : kernels(kernels), image(std::move(image)), rows(y, this->image.height(), interpolation) {
+  const Filter columns(x, this->image.width(), interpolation);
+  const PixelLayout& layout = layout_of(this->image.format());
+  copies_columns = columns.copies;
+  left = columns.first.front();
+  right = columns.first.back() + columns.taps;
+  channels = layout.coding == Coding::kDirect ? layout.bytes : layout.coding == Coding::kGray16 ? 1 : 4;
+  pairs = (columns.taps + 1) / 2;
+  starts.resize((columns.first.size() + 3) / 4 * 4);
+  weights.resize(starts.size() * pairs);
+  for (std::size_t i = 0; i < columns.first.size(); ++i) {
+    starts[i] = (columns.first[i] - left) * channels;
+    for (int tap = 0; tap < columns.taps; ++tap) {
+      pixels::WeightPair& pair = weights[(i / 4 * pairs + tap / 2) * 4 + i % 4];
+      (tap % 2 == 0 ? pair.first : pair.second) = columns.weights[i * columns.taps + tap];
+    }
+  }
 }
 
-void Resampler::sum_rows(int y) {
-  std::ranges::fill(sums_, 0);
-  for (int tap = 0; tap < rows_.taps;) {
-    std::array<const std::uint8_t*, kRowsAtOnce> rows{};
-    std::array<int, kRowsAtOnce> weights{};
-    for (int i = 0; i < kRowsAtOnce; ++i, ++tap) {
-      rows[i] = tap < rows_.taps ? readers_[i].read(rows_.first[y] + tap) : rows[0];
-      weights[i] = tap < rows_.taps ? rows_.weights[static_cast<std::size_t>(y) * rows_.taps + tap] : 0;
-    }
-    add_weighted_rows(rows, weights, sums_.data(), sums_.size());
-  }
-  std::ranges::transform(sums_, summed_row_.begin(), [](std::int32_t sum) { return static_cast<float>(sum); });
+Resampler::Resampler(const Resizing& resizing)
+    : resizing_(resizing),
+      reader_(resizing.kernels, resizing.image, resizing.left, resizing.right, resizing.rows.taps),
+      weights_((resizing.rows.taps + 1) / 2),
+      // The row of pixels, and behind it the planes that it is made of.
+      sums_(7 * (static_cast<std::size_t>(resizing.right - resizing.left) + pixels::kShortestRow) + 4 * kAlignedShorts),
+      result_(4 * (resizing.starts.size() + pixels::kShortestRow)) {
+  for (auto& rows : sources_) rows.resize(2 * weights_.size());
 }
 
-void Resampler::sum_columns() {
-  const std::ptrdiff_t channels = layout_of(format()).channels;
-  const int taps = columns_.taps;
-  const int left = columns_.first.front();
-  const float* row = summed_row_.data();
-  const float* weights = column_weights_.data();
-  float* target = unrounded_.data();
-  for (const int first : columns_.first) {
-    const float* source = row + (first - left) * channels;
-    PixelFloats sum{};
-    for (int tap = 0; tap < taps; ++tap, source += channels) {
-      PixelFloats pixel;
-      std::memcpy(&pixel, source, sizeof pixel);
-      sum += pixel * *weights++;
-    }
-    std::memcpy(target, &sum, sizeof sum);
-    target += channels;
+pixels::Row Resampler::row(int y) {
+  const Filter& filter = resizing_.rows;
+  if (filter.copies && resizing_.copies_columns) return reader_.read(filter.first[y]);
+
+  bool blue_first = false;
+  int used = 0;
+  const auto take = [&](const pixels::Row& row, std::int16_t weight) {
+    for (int plane = 0; plane < 3; ++plane) sources_[plane][used] = row.data[plane];
+    (used % 2 == 0 ? weights_[used / 2].first : weights_[used / 2].second) = weight;
+    blue_first = row.blue_first;
+    ++used;
+  };
+  int last = 0;
+  for (int tap = 0; tap < filter.taps; ++tap) {
+    const std::int16_t weight = filter.weights[static_cast<std::size_t>(y) * filter.taps + tap];
+    if (weight != 0) take(reader_.read(last = filter.first[y] + tap), weight);
   }
+  if (used % 2 != 0) take(reader_.read(last), 0);
+
+  const pixels::Kernels& kernels = resizing_.kernels;
+  const std::ptrdiff_t width = std::max(resizing_.right - resizing_.left, pixels::kShortestRow);
+  void* start = sums_.data();
+  std::size_t room = sums_.size() * sizeof(std::int16_t);
+  auto* const summed = static_cast<std::int16_t*>(std::align(kAlignment, 1, start, room));
+  if (reader_.packing() == pixels::Packing::kPlanar) {
+    std::int16_t* const planes = summed + (4 * width / kAlignedShorts + 1) * kAlignedShorts;
+    for (int plane = 0; plane < 3; ++plane) {
+      kernels.sum_rows(sources_[plane].data(), weights_.data(), used / 2, planes + plane * width, width);
+    }
+    kernels.interleave(planes, summed, width);
+  } else {
+    kernels.sum_rows(sources_[0].data(), weights_.data(), used / 2, summed, width * resizing_.channels);
+  }
+  kernels.sum_columns(summed, resizing_.channels, resizing_.starts.data(), resizing_.weights.data(), resizing_.pairs,
+                      result_.data(), std::ssize(resizing_.starts));
+  return {pixels::Packing::kFour, blue_first, {result_.data()}};
 }
 
 }  // namespace tercel

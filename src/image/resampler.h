@@ -1,15 +1,14 @@
-// Resizing with a triangle filter, which is bilinear and, when it shrinks, as much wider as the picture is larger.
+// Resizing, a row at a time.
 //
-//   source rows (bytes) --weighted sum, exact in int32--> one row --weighted sums along it, in float--> bytes
+//   source rows (bytes) --weighted sum--> one row of 16-bit numbers --weighted sums along it--> four bytes a pixel
 //
-// Summing rows first does most of the work on whole rows, whatever their pixels are. Each float is rounded singly and
-// in a fixed order, so every CPU gives the same bytes.
+// Summing rows first does most of the work on whole rows, whatever their pixels are. All of it is in integers.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
-#include "image/pixels.h"
+#include "image/row_reader.h"
 
 namespace tercel {
 
@@ -18,38 +17,51 @@ struct AxisMapping {
   double start = 0;
   double end = 0;
   int count = 0;
+
+  double step() const { return (end - start) / count; }
 };
 
 // Each result along one axis is a weighted sum of `taps` neighbours in the source.
 struct Filter {
-  static constexpr int kOne = 1 << 14;  // the sum of one result's weights
+  Filter(const AxisMapping& mapping, int source_length, Interpolation interpolation);
 
-  Filter(const AxisMapping& mapping, int source_length);
-
-  int taps = 0;
+  bool copies;  // each result is the pixel after that of the result before
+  int taps;
   std::vector<int> first;             // [result]
   std::vector<std::int16_t> weights;  // [result][tap]
 };
 
+// What the threads that resize one picture share.
+struct Resizing {
+  Resizing(const pixels::Kernels& kernels, Image image, const AxisMapping& x, const AxisMapping& y,
+           Interpolation interpolation);
+
+  const pixels::Kernels& kernels;
+  Image image;
+  Filter rows;
+  // The filter for columns, as the kernel takes it.
+  bool copies_columns = false;
+  int left = 0;
+  int right = 0;
+  int channels = 0;
+  int pairs = 0;
+  std::vector<std::int32_t> starts;
+  std::vector<pixels::WeightPair> weights;
+};
+
 class Resampler {
  public:
-  Resampler(const Image& image, const AxisMapping& x, const AxisMapping& y);
+  explicit Resampler(const Resizing& resizing);
 
-  PixelFormat format() const { return readers_[0].format(); }
-  // A row of the result, as packed pixels. It is good until the next call.
-  const std::uint8_t* row(int y);
+  // A row of the result, good until the next call. At least pixels::kShortestRow pixels of it may be read.
+  pixels::Row row(int y);
 
  private:
-  void sum_rows(int y);
-  void sum_columns();
-
-  Filter columns_;
-  Filter rows_;
-  std::vector<RowReader> readers_;  // one for each of the rows that are summed at once
-  std::vector<float> column_weights_;
-  std::vector<std::int32_t> sums_;
-  std::vector<float> summed_row_;
-  std::vector<float> unrounded_;
+  const Resizing& resizing_;
+  RowReader reader_;
+  std::array<std::vector<const std::uint8_t*>, 3> sources_;  // for each plane, the rows of one sum
+  std::vector<pixels::WeightPair> weights_;
+  std::vector<std::int16_t> sums_;
   std::vector<std::uint8_t> result_;
 };
 

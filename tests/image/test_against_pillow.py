@@ -71,7 +71,7 @@ def refuse(command, tmp_path):
     ],
 )
 def test_decodes_as_pillow_does(decode, kind, mode, options):
-    source = noise(37, 22, 4)
+    source = noise(37, 22, 3 if (kind, mode) == ("BMP", "P") else 4)  # its palettes have no alpha
     source = Image.frombytes(mode, source.size, source.tobytes()) if mode == "CMYK" else source.convert(mode)
     contents = encoded(source, kind, **options)
     np.testing.assert_array_equal(decode(contents), Image.open(io.BytesIO(contents)).convert("RGBA").convert("RGB"))
