@@ -28,7 +28,8 @@ struct TaskOptions {
   std::vector<std::string> labels;
   /// Class `id` has the label `id + label_offset`. Without it, there must be as many labels as classes.
   std::optional<int> label_offset;
-  /// The least score of a result. By default 0.25, but 0 for classes and poses, and 0.5 for a mask of one channel.
+  /// The least score of a result. By default 0.25, but 0 for classes and for OpenPose, and 0.5 for a mask of one
+  /// channel.
   std::optional<float> threshold;
   /// Of two boxes of one class that overlap by more, only the better stays. By default 0.45.
   std::optional<float> iou;
@@ -45,6 +46,8 @@ struct TaskOptions {
   std::vector<std::array<float, 4>> priors;
   /// What an SSD's offsets of centres and of sizes are divided by. By default 10 and 5.
   std::optional<std::array<float, 2>> box_scales;
+  /// More `classes`, by their labels.
+  std::vector<std::string> class_labels;
 
   bool operator==(const TaskOptions&) const = default;
 };

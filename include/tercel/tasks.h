@@ -71,7 +71,7 @@ struct ClassifierOptions {
   std::vector<std::string> labels;  ///< By default, those in the model's file.
   /// Class `id` has the label `id + label_offset`. Without it, there must be as many labels as classes.
   std::optional<int> label_offset;
-  int top = 5;                           ///< The most classes to return.
+  std::optional<int> top;                ///< The most classes to return: by default what the file says, or 5.
   std::optional<Preprocess> preprocess;  ///< See `choose_preprocess`.
 };
 
@@ -94,20 +94,34 @@ class TERCEL_API ClassDecoder {
   int top_;
 };
 
-/// Says what a picture shows. Like a model, it may be used from any number of threads.
-class TERCEL_API Classifier {
+/// A task whose kind, and so whose type of result, is known.
+template <TaskKind kKind>
+class TaskOf : public Task {
  public:
-  explicit Classifier(Model model, const ClassifierOptions& options = {});
+  explicit TaskOf(Model model, const TaskOptions& options = {}) : Task(std::move(model), kKind, options) {}
 
-  /// The best classes, best first.
-  std::vector<Class> operator()(const Image& image) const;
-
-  const Preprocess& preprocess() const { return preprocess_; }
-
- private:
-  Model model_;
-  ClassDecoder decoder_;
-  Preprocess preprocess_;
+  auto operator()(const Image& image, const Region& region = {}) const {
+    return std::get<static_cast<std::size_t>(kKind)>(Task::operator()(image, region));
+  }
 };
+
+/// Says what a picture shows: `std::vector<Class>`.
+class Classifier : public TaskOf<TaskKind::kClassify> {
+ public:
+  explicit Classifier(Model model, const ClassifierOptions& options = {})
+      : TaskOf(std::move(model), {.preprocess = options.preprocess,
+                                  .labels = options.labels,
+                                  .label_offset = options.label_offset,
+                                  .max_results = options.top}) {}
+};
+
+/// Finds objects or faces: `std::vector<Detection>`.
+using Detector = TaskOf<TaskKind::kDetect>;
+/// Finds people's skeletons: `std::vector<Pose>`.
+using PoseEstimator = TaskOf<TaskKind::kPose>;
+/// Gives each pixel a class: `Segmentation`.
+using Segmenter = TaskOf<TaskKind::kSegment>;
+/// Describes a picture or a face, for comparing it with others (see tercel/learning.h): `Embedding`.
+using Embedder = TaskOf<TaskKind::kEmbed>;
 
 }  // namespace tercel

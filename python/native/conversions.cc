@@ -1,5 +1,6 @@
 // Plain values, between C++ and Python.
 #include "arrays.h"
+#include "tasks.h"
 
 namespace tercel::python {
 namespace {
@@ -73,6 +74,14 @@ nb::list to_python(const std::vector<NodeInfo>& nodes) {
                      node.supported, to_python(node.reason)));
   }
   return list;
+}
+
+Tensor to_tensor(nb::handle values, const std::string& what) {
+  const Array array(from_arguments("dense_array")(values), false, [&] { return what; });
+  Tensor tensor(array.view().dtype, array.view().shape);
+  std::copy_n(static_cast<const std::byte*>(array.view().data), tensor.size_bytes(),
+              static_cast<std::byte*>(tensor.data()));
+  return tensor;
 }
 
 nb::dict to_dict(nb::handle mapping) {

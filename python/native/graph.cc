@@ -1,5 +1,6 @@
 // tercel.read and tercel.Graph.
 #include "arrays.h"
+#include "tasks.h"
 
 namespace tercel::python {
 namespace {
@@ -12,14 +13,6 @@ std::vector<std::string> to_names(nb::handle names) {
   std::vector<std::string> texts;
   for (const nb::handle name : names) texts.push_back(name.is_none() ? "" : to_text(name));
   return texts;
-}
-
-Tensor to_tensor(nb::handle values, const std::string& what) {
-  const Array array(from_arguments("dense_array")(values), false, [&] { return what; });
-  Tensor tensor(array.view().dtype, array.view().shape);
-  std::copy_n(static_cast<const std::byte*>(array.view().data), tensor.size_bytes(),
-              static_cast<std::byte*>(tensor.data()));
-  return tensor;
 }
 
 NodeAttributes::mapped_type to_attribute(const std::string& name, nb::handle given) {
@@ -89,7 +82,13 @@ void bind_graph(nb::module_& module) {
           [](Graph& graph, nb::handle name, nb::handle dtype, nb::handle layout) {
             graph.set_output(to_text(name), to_form(dtype, layout));
           },
-          "name"_a, "dtype"_a = nb::none(), "layout"_a = nb::none(), "Changes the form in which an output comes.");
+          "name"_a, "dtype"_a = nb::none(), "layout"_a = nb::none(), "Changes the form in which an output comes.")
+      .def(
+          "set_task",
+          [](Graph& graph, nb::handle task, const nb::args& positional, const nb::kwargs& named) {
+            graph.set_task(task_named(to_text(task)), to_task_options(positional, named));
+          },
+          "task"_a, "args"_a, "options"_a, "Says what the model is for, with the options of a Detector.");
   module.def("read", to_graph, "source"_a.none(), "Makes a Graph from a path or bytes.");
 }
 

@@ -2,7 +2,7 @@
 
 import numbers
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,3 +64,61 @@ def plain_attribute(name: str, value: Any) -> Any:
         if all(isinstance(item, kind) for item in items):
             return [convert(item) for item in items] if is_list else convert(value)
     raise ArgumentTypeError(f"the attribute {name!r} is {value!r}; give a number, a string, or a list of either")
+
+
+def _floats(name: str, given: Any, form: str) -> NDArray[np.float32]:
+    try:
+        return np.require(given, np.float32, ["C", "A"])
+    except (TypeError, ValueError) as error:
+        raise ArgumentTypeError(f"{name} is {given!r}; give {form}") from error
+
+
+def plain_box(box: Any) -> list[float]:
+    corners = _floats("the box", box, "x0, y0, x1 and y1")
+    if corners.shape != (4,):
+        raise InvalidArgumentError(f"the box is {box!r}; give x0, y0, x1 and y1")
+    return [float(corner) for corner in corners]
+
+
+def plain_points(points: Any) -> list[list[float]]:
+    """Rows of x, y and a score, from rows that may lack the score, or from one list of x and y in turns."""
+    form = "a list of (x, y) or of Keypoint"
+    rows = _floats("landmarks", points, form)
+    if rows.ndim == 1 and rows.size % 2 == 0:
+        rows = rows.reshape(-1, 2)
+    if rows.ndim != 2 or rows.shape[1] not in (2, 3):
+        raise InvalidArgumentError(f"landmarks is {points!r}; give {form}")
+    return [[*row, 1.0][:3] for row in rows.tolist()]
+
+
+def plain_embedding(embedding: Any) -> NDArray[np.float32]:
+    return _floats("the embedding", embedding, "an array of numbers").reshape(-1)
+
+
+def task_options(
+    decoder: str | None = None,
+    preprocess: Any = None,
+    labels: Any = None,
+    label_offset: int | None = None,
+    threshold: float | None = None,
+    iou: float | None = None,
+    classes: Iterable[int | str] | int | str | None = None,
+    max_results: int | None = None,
+    *,
+    max_results_per_class: int | None = None,
+    anchors: Iterable[Any] | None = None,
+    priors: Any = None,
+    box_scales: Sequence[float] | None = None,
+) -> dict[str, Any]:
+    """The options of a task by name, with `classes` parted into ids and labels."""
+    options = dict(locals())
+    wanted = [] if classes is None else [classes] if isinstance(classes, str | numbers.Integral | int) else [*classes]
+    if classes is not None and not wanted:
+        raise InvalidArgumentError("classes is empty, so nothing could be found; give None for all of them")
+    return options | {
+        "decoder": "" if decoder is None else decoder,
+        "classes": [entry for entry in wanted if not isinstance(entry, str)],
+        "class_labels": [entry for entry in wanted if isinstance(entry, str)],
+        "anchors": [] if anchors is None else [_floats("anchors", row, "numbers").ravel().tolist() for row in anchors],
+        "priors": [] if priors is None else _floats("priors", priors, "an array of [boxes, 4]").tolist(),
+    }

@@ -77,12 +77,60 @@ class Class(NamedTuple):
     score: float
 
 
+class Keypoint(NamedTuple):
+    """A point in the picture's pixels. One that was not found has the score 0."""
+
+    x: float
+    y: float
+    score: float = 1.0
+
+
+class Detection(NamedTuple):
+    """One answer of a Detector. A face's keypoints are its eyes, its nose and the corners of its mouth."""
+
+    id: int
+    label: str
+    score: float
+    box: Box
+    keypoints: Sequence[Keypoint] = ()
+
+
+class Pose(NamedTuple):
+    """One person, with COCO's 17 keypoints.
+
+    They are the nose, then the left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle.
+    """
+
+    score: float
+    box: Box
+    keypoints: Sequence[Keypoint]
+
+
+class Segment(NamedTuple):
+    """The pixels of one class, which are `share` of the mask."""
+
+    id: int
+    label: str
+    share: float
+    box: Box
+
+
+class Segmentation(NamedTuple):
+    """`mask` has the class of each pixel inside `box`, which the model saw. `segments` has the largest first."""
+
+    mask: NDArray[Any]
+    box: Box
+    segments: Sequence[Segment]
+
+
 @dataclass(frozen=True)
 class Preprocess:
     """How a picture becomes a model's input: (pixel - mean) / std, where pixels are 0..255.
 
     `color` is "rgb" or "bgr", and `mean` and `std` are one number, or three in that order. `resize` is "stretch",
     "crop" or "letterbox", which fills with the pixel value `pad`. `size` is (width, height), for free input axes.
+    `interpolation` is "antialias", "bilinear" or "area", and `align` is "center" or "top_left". Without them, the
+    model's family decides, and else the first of each is used.
     """
 
     color: str = "rgb"
@@ -91,6 +139,8 @@ class Preprocess:
     resize: str = "stretch"
     pad: float = 0.0
     size: int | Sequence[int] | None = None
+    interpolation: str | None = None
+    align: str | None = None
 
     def __post_init__(self) -> None:
         from ._native import _check_preprocess

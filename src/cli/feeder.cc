@@ -50,28 +50,47 @@ std::optional<std::pair<std::size_t, std::string>> named_file(const Model& model
   return std::nullopt;
 }
 
-Preprocess choose(const Model& model, std::size_t input, const PictureArguments& arguments) {
-  const std::optional<Preprocess> known = known_preprocess(model, input);
-  // Options such as --resize say nothing of the numbers that the model takes.
-  const bool numbers_given = arguments.color || arguments.mean || arguments.std;
-  Preprocess wanted = numbers_given ? known.value_or(Preprocess()) : choose_preprocess(model, std::nullopt, input);
-  wanted.color = arguments.color.value_or(wanted.color);
-  wanted.mean = arguments.mean.value_or(wanted.mean);
-  wanted.std = arguments.std.value_or(wanted.std);
-  wanted.resize = arguments.resize.value_or(wanted.resize);
-  wanted.pad = arguments.pad.value_or(wanted.pad);
-  if (arguments.size) wanted.size = arguments.size;
-  const Preprocess chosen = choose_preprocess(model, wanted, input);
+}  // namespace
 
-  const TensorInfo& info = model.inputs()[input];
-  const char* source = numbers_given                 ? "from the options"
-                       : info.dtype == DType::kUint8 ? "a uint8 input takes pixels as they are"
-                                                     : "as the model's file states";
-  tell(fmt::format("preprocessing for '{}': {} ({})", printable(info.name), describe(chosen), source));
-  return chosen;
+bool has_arrays(const std::vector<Feed>& feeds) {
+  return std::ranges::any_of(feeds, [](const Feed& feed) { return std::ranges::any_of(feed.files, is_array_file); });
 }
 
-}  // namespace
+bool numbers_given(const PictureArguments& arguments) { return arguments.color || arguments.mean || arguments.std; }
+
+bool any_given(const PictureArguments& arguments) {
+  return numbers_given(arguments) || arguments.resize || arguments.pad || arguments.size || arguments.interpolation ||
+         arguments.align;
+}
+
+Preprocess changed_by(const PictureArguments& arguments, Preprocess preprocess) {
+  preprocess.color = arguments.color.value_or(preprocess.color);
+  preprocess.mean = arguments.mean.value_or(preprocess.mean);
+  preprocess.std = arguments.std.value_or(preprocess.std);
+  if (arguments.resize && arguments.resize != preprocess.resize) preprocess.align.reset();
+  preprocess.resize = arguments.resize.value_or(preprocess.resize);
+  preprocess.pad = arguments.pad.value_or(preprocess.pad);
+  if (arguments.size) preprocess.size = arguments.size;
+  if (arguments.interpolation) preprocess.interpolation = arguments.interpolation;
+  if (arguments.align) preprocess.align = arguments.align;
+  return preprocess;
+}
+
+Preprocess preprocess_from(const Model& model, std::size_t input, const PictureArguments& arguments) {
+  // Options such as --resize say nothing of the numbers that the model takes.
+  const Preprocess usual = numbers_given(arguments) ? known_preprocess(model, input).value_or(Preprocess())
+                                                    : choose_preprocess(model, std::nullopt, input);
+  return choose_preprocess(model, changed_by(arguments, usual), input);
+}
+
+void tell_preprocess(const Model& model, std::size_t input, const Preprocess& used, const PictureArguments& arguments) {
+  const TensorInfo& info = model.inputs()[input];
+  const char* source = numbers_given(arguments)          ? "from the options"
+                       : !known_preprocess(model, input) ? "that of the decoder's family"
+                       : info.dtype == DType::kUint8     ? "a uint8 input takes pixels as they are"
+                                                         : "as the model's file states";
+  tell(fmt::format("preprocessing for '{}': {} ({})", printable(info.name), describe(used), source));
+}
 
 std::vector<Feed> assign_files(const Model& model, const std::vector<std::string>& arguments) {
   Feed shared{arguments[0], std::vector<std::string>(model.inputs().size())};
@@ -111,10 +130,11 @@ Feeder::Feeder(const Model& model, const std::vector<Feed>& feeds, const Picture
       return is_file(feed.files[input]) && !is_array_file(feed.files[input]);
     };
     if (std::ranges::none_of(feeds, is_picture)) continue;
-    preprocessing_[input] = choose(model, input, arguments);
+    preprocessing_[input] = preprocess_from(model, input, arguments);
+    tell_preprocess(model, input, *preprocessing_[input], arguments);
     any_picture = true;
   }
-  if (!any_picture && (arguments.color || arguments.mean || arguments.std || arguments.resize || arguments.size)) {
+  if (!any_picture && any_given(arguments)) {
     tell("the options for pictures are not applied to arrays, which are fed as they are");
   }
 }
@@ -125,7 +145,7 @@ std::vector<Tensor> Feeder::read(const Feed& feed) const {
     const std::string& file = feed.files[input];
     const std::optional<Preprocess>& preprocess = preprocessing_[input];
     tensors.push_back(preprocess && !is_array_file(file)
-                          ? prepare(Image::open(file), model_.inputs()[input], *preprocess).tensor
+                          ? prepare(Image::open(file), model_.inputs()[input], *preprocess, model_.threads()).tensor
                           : Tensor::open(file));
   }
   return tensors;

@@ -19,6 +19,17 @@ struct Feed {
 // files feed them in order.
 std::vector<Feed> assign_files(const Model& model, const std::vector<std::string>& arguments);
 
+bool has_arrays(const std::vector<Feed>& feeds);
+
+// Of the options for pictures: whether --color, --mean or --std is given, and whether any is.
+bool numbers_given(const PictureArguments& arguments);
+bool any_given(const PictureArguments& arguments);
+Preprocess changed_by(const PictureArguments& arguments, Preprocess preprocess);
+// The input's own, as the options change it.
+Preprocess preprocess_from(const Model& model, std::size_t input, const PictureArguments& arguments);
+// Says on standard error which is used, and why.
+void tell_preprocess(const Model& model, std::size_t input, const Preprocess& used, const PictureArguments& arguments);
+
 class Feeder {
  public:
   // Chooses the preprocessing of each input that gets a picture, and says which on standard error.

@@ -29,6 +29,18 @@ std::vector<int> length_list(std::string_view text, std::string_view separators)
   return std::ranges::all_of(lengths, [](int length) { return length > 0; }) ? lengths : std::vector<int>();
 }
 
+// Without the spaces around each.
+std::vector<std::string_view> parts_of(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (std::size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
+    end = std::min(text.find(separator, start), text.size());
+    std::string_view part = text.substr(start, end - start);
+    part.remove_prefix(std::min(part.find_first_not_of(' '), part.size()));
+    parts.push_back(part.substr(0, part.find_last_not_of(' ') + 1));
+  }
+  return parts;
+}
+
 }  // namespace
 
 int parse_count(std::string_view text) {
@@ -41,6 +53,12 @@ float parse_number(std::string_view text) {
   const std::vector<float> numbers = number_list<float>(text, "");
   if (numbers.empty()) invalid_argument("'{}' is not a number", text);
   return numbers[0];
+}
+
+float parse_fraction(std::string_view text) {
+  const float number = parse_number(text);
+  if (number < 0 || number > 1) invalid_argument("'{}' is not a number from 0 to 1", text);
+  return number;
 }
 
 double parse_seconds(std::string_view text) {
@@ -72,6 +90,27 @@ void add_shape(std::string_view text, Shapes& shapes) {
   if (!shapes.try_emplace(name, lengths.begin(), lengths.end()).second) {
     invalid_argument("'{}' is a second shape for one input", text);
   }
+}
+
+void add_classes(std::string_view text, TaskOptions& options) {
+  for (const std::string_view part : parts_of(text, ',')) {
+    if (part.empty()) invalid_argument("'{}' is not a list of ids or labels, such as 0,2 or person,car", text);
+    if (const std::vector<int> id = number_list<int>(part, ""); id.empty()) {
+      options.class_labels.emplace_back(part);
+    } else {
+      options.classes.push_back(id[0]);
+    }
+  }
+}
+
+std::vector<std::vector<float>> parse_anchors(std::string_view text) {
+  std::vector<std::vector<float>> grids;
+  for (const std::string_view part : parts_of(text, ';')) {
+    if (grids.emplace_back(number_list<float>(part, ",")).empty()) {
+      invalid_argument("'{}' is not widths and heights for each grid, such as 10,13,16,30;30,61,62,45", text);
+    }
+  }
+  return grids;
 }
 
 }  // namespace tercel::cli

@@ -48,26 +48,48 @@ fs::path resolved(const fs::path& path) {
   return fs::canonical(path, missing);
 }
 
+void refuse_to_replace_inputs(const std::vector<fs::path>& outputs, const std::vector<Feed>& feeds,
+                              std::string_view advice) {
+  std::set<fs::path> inputs;
+  for (const Feed& feed : feeds) {
+    for (const std::string& file : feed.files) inputs.insert(resolved(file));
+  }
+  inputs.erase(fs::path());
+  for (const fs::path& output : outputs) {
+    if (inputs.contains(resolved(output))) {
+      invalid_argument("{} is an input, and an output would replace it; give {}", output.string(), advice);
+    }
+  }
+}
+
 }  // namespace
 
 Saver::Saver(const fs::path& folder, const Model& model, const std::vector<Feed>& feeds) {
   SafeNames file_names;
   for (const TensorInfo& output : model.outputs()) files_.push_back(file_names.make(output.name) + ".npy");
   SafeNames folder_names;
-  std::set<fs::path> inputs;
+  std::vector<fs::path> paths;
   for (const Feed& feed : feeds) {
     folders_.push_back(feeds.size() == 1 ? folder : folder / folder_names.make(fs::path(feed.title).stem()));
-    for (const std::string& file : feed.files) inputs.insert(resolved(file));
+    for (const std::string& file : files_) paths.push_back(folders_.back() / file);
   }
-  inputs.erase(fs::path());
-  for (const fs::path& run : folders_) {
-    for (const std::string& file : files_) {
-      if (!inputs.contains(resolved(run / file))) continue;
-      invalid_argument("{} is an input, and an output would replace it; give --save another folder",
-                       (run / file).string());
-    }
-  }
+  refuse_to_replace_inputs(paths, feeds, "--save another folder");
   make_folder(folder);
+}
+
+std::vector<fs::path> drawing_paths(const fs::path& target, const std::vector<Feed>& feeds) {
+  std::error_code ignored;
+  const bool is_folder = !target.has_extension() || fs::is_directory(target, ignored);
+  if (!is_folder && feeds.size() > 1) {
+    invalid_argument("there are {} pictures, but {} is one file; give --draw a folder", feeds.size(), target.string());
+  }
+  SafeNames names;
+  std::vector<fs::path> paths;
+  for (const Feed& feed : feeds)
+    paths.push_back(is_folder ? target / (names.make(fs::path(feed.title).stem()) + ".jpg") : target);
+  refuse_to_replace_inputs(paths, feeds, "--draw another name");
+  if (paths[0].has_parent_path()) make_folder(paths[0].parent_path());
+  return paths;
 }
 
 std::vector<fs::path> Saver::save(std::size_t run, const Outputs& outputs) const {

@@ -1,4 +1,4 @@
-// Writing outputs as .npy files, whatever they are called.
+// Where outputs and drawings are written, whatever they are called.
 #pragma once
 
 #include <filesystem>
@@ -21,5 +21,8 @@ class Saver {
   std::vector<std::filesystem::path> folders_;  // for each run
   std::vector<std::string> files_;              // for each output
 };
+
+// Where each run's picture is drawn: `target` if that is a file's name, and else TARGET/INPUT.jpg. Makes the folder.
+std::vector<std::filesystem::path> drawing_paths(const std::filesystem::path& target, const std::vector<Feed>& feeds);
 
 }  // namespace tercel::cli

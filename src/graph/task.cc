@@ -20,33 +20,38 @@ TaskKind task_named(std::string_view name) { return choice_named<TaskKind>(kTask
 namespace ir {
 namespace {
 
-constexpr Preprocess kYolo{
-    .std = {255, 255, 255}, .resize = Fit::kLetterbox, .pad = 114, .interpolation = Interpolation::kBilinear};
-constexpr Preprocess kYolox{.color = Color::kBgr,
-                            .resize = Fit::kLetterbox,
-                            .pad = 114,
-                            .interpolation = Interpolation::kBilinear,
-                            .align = Align::kTopLeft};
-constexpr Preprocess kYunet{.color = Color::kBgr,
-                            .resize = Fit::kLetterbox,
-                            .interpolation = Interpolation::kBilinear,
-                            .align = Align::kTopLeft};
-constexpr Preprocess kBlazeFace{.mean = {127.5, 127.5, 127.5}, .std = {127.5, 127.5, 127.5}, .resize = Fit::kLetterbox};
+constexpr Preprocess fitted(Fit resize, std::optional<Align> align = {}, Preprocess numbers = {}) {
+  numbers.resize = resize;
+  numbers.interpolation = Interpolation::kBilinear;
+  numbers.align = align;
+  return numbers;
+}
 
-constexpr auto kModelFamilies = std::to_array<Family>({
-    {"ssd", TaskKind::kDetect},
-    {"detection_output", TaskKind::kDetect},
-    {"retinanet", TaskKind::kDetect},
-    {"yolov5", TaskKind::kDetect, kYolo},
-    {"yolov8", TaskKind::kDetect, kYolo},
-    {"yolov10", TaskKind::kDetect, kYolo},
-    {"yolox", TaskKind::kDetect, kYolox},
-    {"yunet", TaskKind::kDetect, kYunet, true},
-    {"blazeface", TaskKind::kDetect, kBlazeFace},
-    {"openpose", TaskKind::kPose},
-    {"movenet", TaskKind::kPose, Preprocess{.resize = Fit::kLetterbox}},
-    {"yolov8_pose", TaskKind::kPose, kYolo},
-});
+constexpr Preprocess kYolo = fitted(Fit::kLetterbox, {}, {.std = {255, 255, 255}, .pad = 114});
+constexpr Size kYoloSize{640, 640};
+
+constexpr auto kModelFamilies = [] {
+  using enum TaskKind;
+  using enum Family::Agrees;
+  return std::to_array<Family>({
+      {"ssd", kDetect, fitted(Fit::kStretch)},
+      {"detection_output", kDetect, fitted(Fit::kStretch)},
+      {"retinanet", kDetect, fitted(Fit::kStretch)},
+      {"yolov5", kDetect, kYolo, kOnColorToo, kYoloSize},
+      {"yolov8", kDetect, kYolo, kOnColorToo, kYoloSize},
+      {"yolov10", kDetect, kYolo, kOnColorToo, kYoloSize},
+      {"yolox", kDetect, fitted(Fit::kLetterbox, Align::kTopLeft, {.color = Color::kBgr, .pad = 114}), kOnColorToo,
+       kYoloSize},
+      {"yunet", kDetect, fitted(Fit::kLetterbox, Align::kTopLeft, {.color = Color::kBgr}), kOnScaling},
+      {"blazeface", kDetect, fitted(Fit::kLetterbox, {}, {.mean = {127.5, 127.5, 127.5}, .std = {127.5, 127.5, 127.5}}),
+       kOnColorToo},
+      {"openpose", kPose, fitted(Fit::kLetterbox, Align::kTopLeft)},
+      {"movenet", kPose, fitted(Fit::kLetterbox), kOnColorToo, Size{256, 256}},
+      {"yolov8_pose", kPose, kYolo, kOnColorToo, kYoloSize},
+      {"arcface", kEmbed},
+      {"sphereface", kEmbed},
+  });
+}();
 
 // Later versions whose outputs are read as an earlier one's.
 constexpr auto kSameFamily = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -168,25 +173,45 @@ TaskOptions completed(TaskOptions options, const TaskOptions& defaults) {
   using T = TaskOptions;
   // An offset belongs to the labels that it came with.
   if (options.labels.empty()) fill(&T::label_offset);
-  fill(&T::decoder, &T::preprocess, &T::labels, &T::threshold, &T::iou, &T::classes, &T::max_results,
-       &T::max_results_per_class, &T::anchors, &T::priors, &T::box_scales);
+  if (options.class_labels.empty()) fill(&T::classes);
+  fill(&T::decoder, &T::preprocess, &T::labels, &T::threshold, &T::iou, &T::max_results, &T::max_results_per_class,
+       &T::anchors, &T::priors, &T::box_scales);
   return options;
 }
 
+void find_classes(TaskOptions& options, const std::vector<std::string>& labels) {
+  for (const std::string& wanted : std::exchange(options.class_labels, {})) {
+    const std::size_t before = options.classes.size();
+    for (int64_t position = 0; position < std::ssize(labels); ++position) {
+      const int64_t id = position - options.label_offset.value_or(0);
+      if (labels[position] == wanted && id >= 0 && std::in_range<int>(id))
+        options.classes.push_back(static_cast<int>(id));
+    }
+    if (options.classes.size() == before) {
+      invalid_argument("no class has the label '{}'; give {}, or the class's id", wanted,
+                       labels.empty() ? "the labels too" : "it as the labels spell it");
+    }
+  }
+}
+
 void check_against_family(const Preprocess& given, const Family& family) {
-  if (!family.preprocess) return;
-  const Preprocess& own = *family.preprocess;
-  if ((given.color == own.color || family.either_color) && same_scaling(given, own)) return;
+  if (family.agrees == Family::Agrees::kOnFitting) return;
+  const Preprocess& own = family.preprocess;
+  if ((given.color == own.color || family.agrees == Family::Agrees::kOnScaling) && same_scaling(given, own)) return;
   invalid_argument(
       "the preprocessing given ({}) conflicts with that of {} ({}); leave it out. If this export really differs from "
       "its family, make the model state that, with Graph.set_input(preprocess=) or tercel compile",
       describe(given), family.name, describe(own));
 }
 
-Preprocess completed(Preprocess preprocess, const Preprocess& defaults) {
-  if (!preprocess.interpolation) preprocess.interpolation = defaults.interpolation;
-  if (!preprocess.align && preprocess.resize == defaults.resize) preprocess.align = defaults.align;
-  if (!preprocess.size) preprocess.size = defaults.size;
+Preprocess completed(Preprocess preprocess, const Family& family, bool given) {
+  const Preprocess& own = family.preprocess;
+  if (!given && preprocess.resize == Fit::kStretch && !preprocess.interpolation) {
+    preprocess.resize = own.resize;
+    preprocess.pad = own.pad;
+  }
+  if (!preprocess.interpolation) preprocess.interpolation = own.interpolation;
+  if (!preprocess.align && preprocess.resize == own.resize) preprocess.align = own.align;
   return preprocess;
 }
 
@@ -195,15 +220,18 @@ void set_task(Graph& graph, TaskKind kind, TaskOptions options) {
   if (graph.inputs.empty()) invalid_argument("the model has no input to take a picture");
   const Family* family = options.decoder.empty() ? nullptr : &family_named(options.decoder);
   const bool takes_pixels = graph[graph.inputs[0].value].dtype == DType::kUint8;
-  if (const std::optional<Preprocess> given = std::exchange(options.preprocess, {})) {
-    if (family != nullptr && !graph.preprocess && !takes_pixels) check_against_family(*given, *family);
-    graph.preprocess = stated_preprocess(graph, *given);
-  }
-  // Stated here, it serves calibration too.
-  if (family != nullptr && family->preprocess && (graph.preprocess || !takes_pixels)) {
-    graph.preprocess = completed(graph.preprocess.value_or(*family->preprocess), *family->preprocess);
+  const std::optional<Preprocess> given = std::exchange(options.preprocess, {});
+  const bool has_convention = graph.preprocess || takes_pixels;
+  if (given && family != nullptr && !has_convention) check_against_family(*given, *family);
+  if (given) graph.preprocess = stated_preprocess(graph, *given);
+  // Stated here, the family's serves calibration too.
+  if (family != nullptr && graph.preprocess) {
+    graph.preprocess = completed(*graph.preprocess, *family, given.has_value());
+  } else if (family != nullptr && !has_convention && family->agrees != Family::Agrees::kOnFitting) {
+    graph.preprocess = family->preprocess;
   }
   if (!options.labels.empty()) graph.labels = std::exchange(options.labels, {});
+  find_classes(options, graph.labels);
   graph.task = TaskInfo{kind, std::move(options)};
 }
 

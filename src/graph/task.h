@@ -12,9 +12,14 @@ namespace tercel::ir {
 struct Family {
   std::string_view name;
   TaskKind kind;
-  // How the family's own code feeds it pictures. Empty if its members differ.
-  std::optional<Preprocess> preprocess;
-  bool either_color = false;  // exports of both orders are in use
+  // How the family's own code fits pictures to the input, and which colours and numbers it feeds.
+  Preprocess preprocess;
+  enum class Agrees : std::uint8_t {
+    kOnFitting,
+    kOnScaling,
+    kOnColorToo
+  } agrees = Agrees::kOnFitting;   // among its members
+  std::optional<Size> usual_size;  // for an input with free axes
 };
 
 // Refuses a name that is no family's.
@@ -26,11 +31,15 @@ void check_task(TaskKind kind, const TaskOptions& options);
 // `options`, with what it leaves unset taken from `defaults`.
 TaskOptions completed(TaskOptions options, const TaskOptions& defaults);
 
+// Turns `class_labels` into `classes`, by `labels` and the offset in `options`.
+void find_classes(TaskOptions& options, const std::vector<std::string>& labels);
+
 // Refuses a preprocess whose colours or numbers are not the family's.
 void check_against_family(const Preprocess& given, const Family& family);
 
-// `preprocess`, with what it leaves unset taken from `defaults`.
-Preprocess completed(Preprocess preprocess, const Preprocess& defaults);
+// `preprocess`, with what it leaves unset taken from the family. Unless it was `given`, and so comes from a file that
+// may state only colours and numbers, a plain stretch counts as unset too.
+Preprocess completed(Preprocess preprocess, const Family& family, bool given);
 
 void set_task(Graph& graph, TaskKind kind, TaskOptions options);
 

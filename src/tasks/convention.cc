@@ -1,4 +1,6 @@
 // Which preprocessing a model needs. A wrong one raises no error later and ruins the answer, so none is ever guessed.
+#include "tasks/convention.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -86,7 +88,9 @@ Preprocess choose_preprocess(const Model& model, const std::optional<Preprocess>
   if (!given && !known) {
     invalid_argument(
         "the model does not say how pictures become its input '{}' ({}), and a wrong guess would ruin the answer; give "
-        "the color, mean and std that it was trained with, in pixel values, as a Preprocess or as options. Common are "
+        "the color, mean and std that it was trained with, in pixel values, as a Preprocess or as options, or name its "
+        "family "
+        "(decoder=, --decoder). Common are "
         "--mean 127.5 --std 127.5 (for -1..1), --std 255 (for 0..1), --color bgr (for OpenCV's 0..255) and "
         "--mean 123.675,116.28,103.53 --std 58.395,57.12,57.375 (ImageNet's)",
         info.name, describe(info.dtype, info.shape));
@@ -104,6 +108,36 @@ Preprocess choose_preprocess(const Model& model, const std::optional<Preprocess>
     warn("mean and std look like those for pixels of 0..1, but pixels are 0..255 here; if so, multiply both by 255");
   }
   return chosen;
+}
+
+Preprocess tasks::family_preprocess(const Model& model, const std::optional<Preprocess>& given,
+                                    const ir::Family& family, bool named) {
+  const TensorInfo input = input_at(model, 0);
+  const bool states_numbers = named && family.agrees != ir::Family::Agrees::kOnFitting && !model.preprocess();
+  Preprocess chosen;
+  if (states_numbers && !takes_plain_pixels(input)) {
+    if (given) ir::check_against_family(*given, family);
+    chosen = choose_preprocess(model, given.value_or(family.preprocess));
+  } else if (states_numbers && family.preprocess.color == Color::kBgr) {
+    if (!given) {
+      invalid_argument(
+          "input '{}' is uint8 NHWC, which takes RGB, but that conflicts with {}, which takes BGR; say which this "
+          "export "
+          "takes, with Preprocess(color=) or --color",
+          input.name, family.name);
+    }
+    chosen = *given;
+    chosen.color = Color::kRgb;
+    chosen = choose_preprocess(model, chosen);
+    chosen.color = given->color;
+  } else {
+    chosen = choose_preprocess(model, given);
+  }
+  const int height_axis = PictureInput(input).height_axis;
+  const bool free = input.shape[height_axis] == kFreeAxis && input.shape[height_axis + 1] == kFreeAxis;
+  if (free && !chosen.size)
+    chosen.size = model.preprocess() && model.preprocess()->size ? model.preprocess()->size : family.usual_size;
+  return ir::completed(chosen, family, given.has_value());
 }
 
 }  // namespace tercel

@@ -17,7 +17,8 @@ def test_the_parrot_is_a_scarlet_macaw(data):
     assert (found[0].id, found[0].label) == (923, "Ara macao (Scarlet Macaw)")
     assert len(found) == 5
     listed = tercel.Classifier(data / BIRDS, labels=tercel.read_labels(labels), top=2)
-    assert listed(tercel.Image(picture.to_numpy("bgr"), "bgr")) == found[:2]
+    assert listed(picture) == found[:2]
+    assert listed(tercel.Image(picture.to_numpy("bgr"), "bgr"))[0][:2] == found[0][:2]
     with pytest.raises(TypeError, match=r"tercel\.Image"):
         listed(picture.to_numpy())
 

@@ -16,4 +16,5 @@ def test_the_stubs_match_the_module():
     assert public(declared) == public(dir(_native))
     for name in public(declared):
         if isinstance(declared[name], ast.ClassDef):
-            assert public(member.name for member in declared[name].body) == public(dir(getattr(_native, name)))
+            members = (member.name for member in declared[name].body if isinstance(member, ast.FunctionDef))
+            assert public(members) == public(vars(getattr(_native, name)))

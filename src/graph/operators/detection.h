@@ -1,6 +1,7 @@
 // What the detection operators share.
 #pragma once
 
+#include "base/tensor.h"
 #include "graph/operators/detection_boxes.h"
 #include "graph/quantization.h"
 
@@ -9,12 +10,12 @@ namespace tercel::ir {
 // An input's real numbers. Few of a detector's numbers are ever looked at, so 8-bit ones are converted one by one.
 class RealNumbers {
  public:
-  RealNumbers(const Call& call, int input)
-      : tensor_(is_8_bit_activation(call.value(input)) ? call.tensor(input)
-                                                       : real_numbers(call.tensor(input), call.value(input))) {
+  RealNumbers(const Call& call, int input) : RealNumbers(call.tensor(input), call.value(input)) {}
+  RealNumbers(const Tensor& stored, const Value& value)
+      : tensor_(is_8_bit_activation(value) ? stored : cast(real_numbers(stored, value), DType::kFloat32)) {
     if (tensor_.dtype() == DType::kFloat32) return;
-    scale_ = call.value(input).quantization->scale[0];
-    zero_point_ = call.value(input).quantization->zero_point[0];
+    scale_ = value.quantization->scale[0];
+    zero_point_ = value.quantization->zero_point[0];
   }
 
   // Calls `body` with a pointer to the stored numbers, which are in the same order of size as the real ones.
@@ -25,6 +26,7 @@ class RealNumbers {
     return body(static_cast<const float*>(tensor_.data()));
   }
   float real(float stored) const { return (stored - static_cast<float>(zero_point_)) * scale_; }
+  float stored(float real) const { return real / scale_ + static_cast<float>(zero_point_); }
   float operator[](int64_t i) const {
     return with_stored([&](const auto* stored) { return real(stored[i]); });
   }

@@ -51,6 +51,7 @@ std::vector<Selected> suppress(std::vector<Candidate> candidates, const Suppress
       continue;
     }
     const Corners box = box_of(next);
+    if (rules.accepts && !rules.accepts(box)) continue;
     const bool soft = rules.sigma > 0;
     const std::size_t first = soft ? std::exchange(compared[{next.index, next.label}], label.boxes.size()) : 0;
     float score = next.score;

@@ -60,6 +60,8 @@ struct Suppression {
   // the score must stay above `min_score`.
   float sigma = 0;
   float min_score = 0;
+  // If it is set, a box that it refuses is no result and hides none.
+  std::function<bool(const Corners&)> accepts;
 };
 
 // Greedy non-maximum suppression, best first. Candidates are sorted and given to `box_of` only until there are enough
