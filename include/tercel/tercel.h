@@ -5,6 +5,7 @@
 #include "tercel/graph.h"
 #include "tercel/image.h"
 #include "tercel/inspect.h"
+#include "tercel/learning.h"
 #include "tercel/model.h"
 #include "tercel/preprocess.h"
 #include "tercel/system.h"

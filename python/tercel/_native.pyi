@@ -1,16 +1,17 @@
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Any, Literal, TypeAlias, TypedDict, final
+from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar, final
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._types import Class, Node, Outputs, Preprocess, Step, TensorInfo
+from ._types import Class, Detection, Node, Outputs, Pose, Preprocess, Segmentation, Step, TensorInfo
 
 _Path: TypeAlias = str | PathLike[str]
 _Source: TypeAlias = _Path | bytes | bytearray | memoryview | Graph
 _Shapes: TypeAlias = Mapping[str, Sequence[int | None]]
 _Layout: TypeAlias = Literal["NHWC", "NCHW"]
+_Found = TypeVar("_Found")
 
 class _Plan(TypedDict):
     steps: list[Step]
@@ -54,6 +55,7 @@ class Graph:
         preprocess: Preprocess | None = None,
     ) -> None: ...
     def set_output(self, name: str, dtype: DTypeLike | None = None, layout: _Layout | None = None) -> None: ...
+    def set_task(self, task: str, **options: Any) -> None: ...
 
 @final
 class Model:
@@ -79,7 +81,15 @@ class Model:
 
 @final
 class Image:
-    def __init__(self, array: ArrayLike, format: str) -> None: ...
+    def __init__(
+        self,
+        array: ArrayLike | tuple[ArrayLike, ...],
+        format: str,
+        *,
+        matrix: Literal["bt601", "bt709"] = "bt601",
+        full_range: bool = False,
+        bits: int = 16,
+    ) -> None: ...
     @staticmethod
     def open(source: _Path | bytes) -> Image: ...
     @property
@@ -90,22 +100,88 @@ class Image:
     def format(self) -> str: ...
     def crop(self, box: Sequence[float]) -> Image: ...
     def to_numpy(self, format: str = "rgb") -> NDArray[np.uint8]: ...
+    def copy(self) -> Image: ...
+    def save(self, path: _Path) -> None: ...
     def to_input(self, model: Model, preprocess: Preprocess | None = None, input: int = 0) -> NDArray[Any]: ...
 
+class Task(Generic[_Found]):
+    def __init__(self, model: Model | _Source, task: str | None = None, **options: Any) -> None: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def decoder(self) -> str | None: ...
+    @property
+    def preprocess(self) -> Preprocess: ...
+    def __call__(self, image: Image, box: ArrayLike | None = None, landmarks: ArrayLike | None = None) -> _Found: ...
+
+class _WithOptions(Task[_Found]):
+    def __init__(
+        self,
+        model: Model | _Source,
+        decoder: str | None = None,
+        preprocess: Preprocess | None = None,
+        labels: _Path | Iterable[str] | None = None,
+        label_offset: int | None = None,
+        threshold: float | None = None,
+        iou: float | None = None,
+        classes: Iterable[int | str] | int | str | None = None,
+        max_results: int | None = None,
+        *,
+        max_results_per_class: int | None = None,
+        anchors: Iterable[ArrayLike] | None = None,
+        priors: ArrayLike | None = None,
+        box_scales: Sequence[float] | None = None,
+    ) -> None: ...
+
 @final
-class Classifier:
+class Classifier(Task[list[Class]]):
     def __init__(
         self,
         model: Model | _Source,
         labels: _Path | Iterable[str] | None = None,
         label_offset: int | None = None,
-        top: int = 5,
+        top: int | None = None,
         preprocess: Preprocess | None = None,
     ) -> None: ...
-    @property
-    def preprocess(self) -> Preprocess: ...
-    def __call__(self, image: Image) -> list[Class]: ...
 
+@final
+class Detector(_WithOptions[list[Detection]]): ...
+
+@final
+class PoseEstimator(_WithOptions[list[Pose]]): ...
+
+@final
+class Segmenter(_WithOptions[Segmentation]): ...
+
+@final
+class Embedder(_WithOptions[NDArray[np.float32]]): ...
+
+@final
+class Gallery:
+    def add(self, label: str, embedding: ArrayLike) -> None: ...
+    def match(self, embedding: ArrayLike, threshold: float = 0.0, top: int = 1) -> list[Class]: ...
+    @property
+    def labels(self) -> list[str]: ...
+
+@final
+class Learner:
+    def __init__(
+        self,
+        source: _Source,
+        preprocess: Preprocess | None = None,
+        features: str | None = None,
+        keep_classes: bool = False,
+    ) -> None: ...
+    def add(
+        self, label: str, image: Image, box: ArrayLike | None = None, landmarks: ArrayLike | None = None
+    ) -> None: ...
+    def add_folder(self, folder: _Path) -> None: ...
+    def learn(self, method: Literal["imprint", "softmax"] = "imprint") -> Graph: ...
+    @property
+    def labels(self) -> list[str]: ...
+
+def similarity(a: ArrayLike, b: ArrayLike) -> float: ...
+def draw(image: Image, *results: list[Class] | list[Detection] | list[Pose] | Segmentation) -> Image: ...
 def load(
     source: _Source,
     device: str = "cpu",

@@ -33,6 +33,7 @@ HEADERS = {
     "inspect.h": "runtime",
     "job.h": "runtime",
     "model.h": "runtime",
+    "learning.h": "tasks",
     "results.h": "tasks",
     "tasks.h": "tasks",
     "compare.h": "quantize",
