@@ -13,6 +13,29 @@ TERCEL_INLINE void step_pointer(Byte*& pointer, ptrdiff_t stride) {
   asm("" : "+r"(pointer));
 }
 
+// Makes the compiler have the vector in a register here, and forget what it knows of it.
+template <class Vector>
+TERCEL_INLINE void pin(Vector& vector) {
+#if HWY_TARGET == HWY_EMU128
+  asm volatile("" : "+m"(vector));
+#elif HWY_ARCH_X86
+  asm volatile("" : "+v"(vector.raw));
+#else
+  asm volatile("" : "+w"(vector.raw));
+#endif
+}
+
+// One vector from `kPieces` places, which `place(index)` gives.
+template <int kPieces, class Tag = decltype(kBytes), class Place>
+TERCEL_INLINE auto load_pieces(const Place& place, int first = 0) {
+  if constexpr (kPieces == 1) {
+    return hn::LoadU(Tag(), reinterpret_cast<const std::uint8_t*>(place(first)));
+  } else {
+    return hn::Combine(Tag(), load_pieces<kPieces / 2, hn::Half<Tag>>(place, first + kPieces / 2),
+                       load_pieces<kPieces / 2, hn::Half<Tag>>(place, first));
+  }
+}
+
 struct Whole {
   static TERCEL_INLINE Bits get(const byte* source) { return load(source); }
   static TERCEL_INLINE void put(Bits bits, byte* target) { store(bits, target); }
@@ -81,10 +104,10 @@ TERCEL_INLINE void for_each_vector(ptrdiff_t bytes, const Body& body) {
 }
 
 // For work with a long latency, which the processor would not overlap by itself. Calls `body(sources, targets, access)`
-// with kTogether vectors at a time, from any rows. A short last group repeats a vector, so `body` reads all before it
+// with kCount vectors at a time, from any rows. A short last group repeats a vector, so `body` reads all before it
 // writes.
 constexpr int kTogether = HWY_TARGET == HWY_EMU128 ? 1 : 4;
-template <class Body>
+template <int kCount = kTogether, class Body>
 TERCEL_INLINE void for_each_group(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t bytes, const Body& body) {
   const auto sweep = [&](ptrdiff_t first, ptrdiff_t end, auto access) TERCEL_LAMBDA {
     const byte* from = source.data + first;
@@ -92,9 +115,18 @@ TERCEL_INLINE void for_each_group(ConstBlock source, Block target, ptrdiff_t row
     const ptrdiff_t length = end - first;
     ptrdiff_t rest_of_row = length;
     for (ptrdiff_t left = rows * length; left > 0;) {
-      const byte* sources[kTogether];
-      byte* targets[kTogether];
-      TERCEL_UNROLL for (int i = 0; i < kTogether; ++i) {
+      const byte* sources[kCount];
+      byte* targets[kCount];
+      const bool within_row = rest_of_row > kCount * kVectorBytes;
+      if (within_row) {
+        TERCEL_UNROLL for (int i = 0; i < kCount; ++i, from += kVectorBytes, to += kVectorBytes) {
+          sources[i] = from;
+          targets[i] = to;
+        }
+        left -= kCount * kVectorBytes;
+        rest_of_row -= kCount * kVectorBytes;
+      }
+      TERCEL_UNROLL for (int i = 0; i < kCount && !within_row; ++i) {
         sources[i] = from;
         targets[i] = to;
         left -= kVectorBytes;

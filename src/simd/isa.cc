@@ -81,6 +81,15 @@ std::vector<Isa> usable_isas() {
   return isas;
 }
 
+IsaExtras isa_extras() {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  return {__builtin_cpu_supports("avx512vbmi") != 0, __builtin_cpu_supports("avx512bf16") != 0};
+#else
+  return {};
+#endif
+}
+
 Isa chosen_isa() {
   static const Isa kChosen = [] {
     std::vector<Isa> isas = usable_isas();

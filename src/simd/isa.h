@@ -20,4 +20,11 @@ std::vector<Isa> usable_isas();
 // The best of them that TERCEL_ISA allows.
 Isa chosen_isa();
 
+// Single instructions that some CPUs add to Isa::kAvx512Vnni. They get no variant of their own.
+struct IsaExtras {
+  bool byte_permutes = false;  // VBMI
+  bool bfloats = false;
+};
+IsaExtras isa_extras();
+
 }  // namespace tercel

@@ -19,12 +19,18 @@ TERCEL_INLINE Bits pair_products(Bits /*activations*/, Bits /*weights*/) { __bui
 
 TERCEL_INLINE Bits round_to_int(Floats x) { return Bits(vcvtnq_s32_f32(x.raw)); }
 
-TERCEL_INLINE Bits narrow(Bits a, Bits b, Bits c, Bits d, int zero_point) {
-  const int16x8_t offset = vdupq_n_s16(static_cast<std::int16_t>(zero_point));
-  const int16x8_t low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(a.raw), b.raw), offset);
-  const int16x8_t high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(c.raw), d.raw), offset);
-  return Bits(vreinterpretq_s32_s8(vqmovn_high_s16(vqmovn_s16(low), high)));
+TERCEL_INLINE Bits pack_shorts(Bits a, Bits b) {
+  return Bits(vreinterpretq_s32_s16(vqmovn_high_s32(vqmovn_s32(a.raw), b.raw)));
 }
+
+TERCEL_INLINE Bits pack_bytes(Bits low, Bits high, int zero_point) {
+  const auto moved = [&](Bits shorts) TERCEL_LAMBDA {
+    return vqaddq_s16(vreinterpretq_s16_s32(shorts.raw), vdupq_n_s16(static_cast<std::int16_t>(zero_point)));
+  };
+  return Bits(vreinterpretq_s32_s8(vqmovn_high_s16(vqmovn_s16(moved(low)), moved(high))));
+}
+
+TERCEL_INLINE Bits gather_quarters(Bits bits) { return bits; }
 
 TERCEL_INLINE Bytes shuffle_or_zero(Bytes table, Bytes index) {
   return hn::TableLookupBytesOr0(table, hn::And(index, hn::Set(kBytes, 0x8F)));

@@ -30,15 +30,24 @@ TERCEL_INLINE Bits round_to_int(Floats x) {
   return result;
 }
 
-TERCEL_INLINE Bits narrow(Bits a, Bits b, Bits c, Bits d, int zero_point) {
-  const Bits parts[] = {a, b, c, d};
+TERCEL_INLINE Bits pack_shorts(Bits a, Bits b) {
+  auto result = hn::Zero(kShorts);
+  for (ptrdiff_t i = 0; i < 2 * kLanes; ++i)
+    result.raw[i] = static_cast<std::int16_t>(HWY_MIN(HWY_MAX((i < kLanes ? a : b).raw[i % kLanes], -32768), 32767));
+  return as_bits(result);
+}
+
+TERCEL_INLINE Bits pack_bytes(Bits low, Bits high, int zero_point) {
+  const std::array parts = {hn::BitCast(kShorts, low), hn::BitCast(kShorts, high)};
   auto result = hn::Zero(kBytes);
   for (ptrdiff_t i = 0; i < kVectorBytes; ++i) {
-    const std::int32_t number = parts[i / kLanes].raw[i % kLanes];
-    result.raw[i] = static_cast<Activation>(HWY_MIN(HWY_MAX(number, -zero_point), 255 - zero_point) + zero_point);
+    const int number = parts[i / (2 * kLanes)].raw[i % (2 * kLanes)] + zero_point;
+    result.raw[i] = static_cast<Activation>(HWY_MIN(HWY_MAX(number, 0), 255));
   }
   return as_bits(result);
 }
+
+TERCEL_INLINE Bits gather_quarters(Bits bits) { return bits; }
 
 TERCEL_INLINE Bytes shuffle_or_zero(Bytes table, Bytes index) {
   for (std::uint8_t& entry : index.raw) entry = entry < 0x80 ? table.raw[entry % 16] : 0;

@@ -55,13 +55,15 @@ TERCEL_INLINE Bits transpose_lanes(Bits bits) {
   return hn::TableLookupLanes(bits, hn::SetTableIndices(kInts, sources));
 }
 
-// The packing instructions work on each 128-bit block by itself.
-TERCEL_INLINE Bits narrow(Bits a, Bits b, Bits c, Bits d, int zero_point) {
+TERCEL_INLINE Bits pack_shorts(Bits a, Bits b) { return Bits{TERCEL_X86(packs_epi32)(a.raw, b.raw)}; }
+
+TERCEL_INLINE Bits pack_bytes(Bits low, Bits high, int zero_point) {
   const auto offset = hn::Set(kShorts, static_cast<std::int16_t>(zero_point)).raw;
-  const auto low = TERCEL_X86(adds_epi16)(TERCEL_X86(packs_epi32)(a.raw, b.raw), offset);
-  const auto high = TERCEL_X86(adds_epi16)(TERCEL_X86(packs_epi32)(c.raw, d.raw), offset);
-  return transpose_lanes<kLanes / 4>(Bits{TERCEL_X86(packus_epi16)(low, high)});
+  return Bits{
+      TERCEL_X86(packus_epi16)(TERCEL_X86(adds_epi16)(low.raw, offset), TERCEL_X86(adds_epi16)(high.raw, offset))};
 }
+
+TERCEL_INLINE Bits gather_quarters(Bits bits) { return transpose_lanes<kLanes / 4>(bits); }
 
 TERCEL_INLINE Bytes shuffle_or_zero(Bytes table, Bytes index) { return hn::TableLookupBytesOr0(table, index); }
 
@@ -91,6 +93,25 @@ TERCEL_INLINE Bits load_first(const byte* source, ptrdiff_t count) {
 }
 constexpr auto store_range = store_range_by_copy;
 constexpr bool kHasMasks = false;
+#endif
+
+// The IsaExtras are in assembly, so that the compiler cannot use them anywhere else.
+#ifdef __AVX512VNNI__
+#define TERCEL_HAS_EXTRAS
+// Entry (index % 128) of two vectors.
+TERCEL_INLINE Bits permute_bytes(Bits low, Bits high, Bits index) {
+  asm("vpermi2b %2, %1, %0" : "+v"(index.raw) : "v"(low.raw), "v"(high.raw));
+  return index;
+}
+#endif
+
+#if HWY_TARGET == HWY_AVX3
+#define TERCEL_HAS_SCALING
+// x - floor(x), and x * 2^floor(power).
+TERCEL_INLINE Floats fraction(Floats x) {
+  return Floats{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+}
+TERCEL_INLINE Floats times_power_of_two(Floats x, Floats power) { return Floats{_mm512_scalef_ps(x.raw, power.raw)}; }
 #endif
 
 }  // namespace

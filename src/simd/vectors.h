@@ -12,9 +12,11 @@
 //   pair_products           where it is: those int16 sums of two products
 //   kHasPairs, dot_pairs    the same for two products of int16 and int16
 //   round_to_int            to nearest, ties to even; the result must fit
-//   narrow                  four vectors of int32, plus a zero point, saturated to one vector of Activation, in order
+//   pack_shorts             each 128-bit block of two vectors of int32, saturated to one block of int16
+//   pack_bytes              the same from int16, plus a zero point, to Activation
+//   gather_quarters         puts in order the 32-bit lanes that those two have made of four vectors
+//   spread_quarters         its inverse, so that zipping each 128-bit block leaves the whole in order
 //   shuffle_or_zero         entry (index % 16) of each 128-bit block, or zero for an index of 128 and more
-//   spread_quarters         deals 32-bit lanes out so that zipping each 128-bit block leaves the whole in order
 //   least, greatest         a < b ? a : b, and a > b ? a : b, so that NaN in either gives b
 //   load_first, store_range some bytes of a vector, touching no others
 //   kHasMasks               true if those two cost no more than whole vectors
@@ -22,6 +24,7 @@
 
 #include <hwy/highway.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -65,11 +68,26 @@ TERCEL_INLINE Bits as_bits(Vector vector) {
   return hn::BitCast(kInts, vector);
 }
 
+// `kSize` bytes from `first` on. Compilers keep the buffer in registers.
+template <ptrdiff_t kSize>
+TERCEL_INLINE void store_piece(Bits bits, ptrdiff_t first, byte* target) {
+  alignas(kVectorBytes) byte buffer[kVectorBytes];
+  store(bits, buffer);
+  std::memcpy(target, buffer + first, kSize);
+}
+
 // Four bytes in every lane.
 TERCEL_INLINE Bits broadcast(const byte* source) {
   std::int32_t word = 0;
   std::memcpy(&word, source, sizeof(word));
   return hn::Set(kInts, word);
+}
+
+// Eight bytes in every pair of lanes.
+TERCEL_INLINE Bits broadcast_two(const byte* source) {
+  std::int64_t words = 0;
+  std::memcpy(&words, source, sizeof(words));
+  return as_bits(hn::Set(hn::ScalableTag<std::int64_t>(), words));
 }
 
 // Copies up to 2 * kSize bytes as two overlapping pieces, with no call and no loop.
@@ -110,6 +128,11 @@ namespace tercel::TERCEL_VARIANT {
 namespace {
 
 constexpr hn::ScalableTag<Activation> kActivations;
+
+// Four vectors of int32, plus a zero point, saturated to one vector of Activation, in order.
+TERCEL_INLINE Bits narrow(Bits a, Bits b, Bits c, Bits d, int zero_point) {
+  return gather_quarters(pack_bytes(pack_shorts(a, b), pack_shorts(c, d), zero_point));
+}
 
 TERCEL_INLINE Bits clamp_activations(Bits bits, int low, int high) {
   const auto bound = [](int value) TERCEL_LAMBDA { return hn::Set(kActivations, static_cast<Activation>(value)); };

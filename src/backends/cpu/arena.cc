@@ -27,7 +27,7 @@ int64_t lay_out_arena(std::vector<Buffer>& buffers) {
   std::map<int64_t, int64_t> gaps = {{0, kEndless}};  // from start to end
   int64_t total = 0;
   for (const auto& [step, ends, buffer] : events) {
-    const int64_t size = round_up<int64_t>(buffer->bytes + 1, kAlignment);
+    const int64_t size = round_up<int64_t>(buffer->bytes + kAlignment, kAlignment);  // see Planner::has_slack
     if (!ends) {
       const auto gap =
           std::ranges::find_if(gaps, [&](const auto& candidate) { return candidate.second - candidate.first >= size; });

@@ -20,6 +20,9 @@ Machine describe_machine(const Kernels& kernels, int threads);
 // About 100 microseconds.
 inline constexpr double kTileCycles = 300'000;
 
+// For each byte of a tensor that does not fit the second-level cache.
+inline constexpr double kMemoryCycles = 0.12;
+
 // [first, first + count)
 struct Span {
   ptrdiff_t first = 0;

@@ -1,5 +1,6 @@
 #include "backends/cpu/planner.h"
 
+#include "backends/cpu/habits.h"
 #include "backends/cpu/lowering/lowering.h"
 
 namespace tercel::cpu {
@@ -28,6 +29,11 @@ Planner::Planner(const Machine& machine, const ir::Graph& graph, WeightCache& we
 const ir::Node* Planner::sole_reader(ir::ValueId id) const {
   return readers_[id].size() == 1 && !outputs_.contains(id) && !is_claimed(*readers_[id][0]) ? readers_[id][0]
                                                                                              : nullptr;
+}
+
+bool Planner::has_slack(ir::ValueId id) const {
+  const int buffer = placement_.operands[id].buffer;
+  return buffer >= 0 && placement_.buffers[buffer].kind == Buffer::Kind::kArena;
 }
 
 const Operand& Planner::place(ir::ValueId id) {
@@ -66,6 +72,7 @@ std::shared_ptr<const PackedWeights> Planner::use_weights(const WeightKey& key,
   std::shared_ptr<const PackedWeights> packed = weights_.find_or_pack(key, pack);
   weight_bytes_ += packed->bytes;
   next_.info.bytes += packed->bytes;
+  next_.weight_bytes += packed->bytes;
   next_.info.integer |= packed->arithmetic != Arithmetic::kFloat;
   return packed;
 }
@@ -76,6 +83,7 @@ void Planner::add(std::unique_ptr<Step> step, std::string kernel, const Nodes& n
   for (const ir::Node* node : nodes) {
     entry.position = std::max(entry.position, positions_.at(node));
     if (claimed_.insert(node).second && node->op->macs) entry.info.macs += node->op->macs(call(*node));
+    entry.inexact |= node->op->macs && graph_[node->inputs[0]].dtype == DType::kFloat32;
   }
   entry.info.kernel = std::move(kernel);
   entry.info.name = nodes.empty() ? "" : nodes.front()->name;
@@ -90,13 +98,17 @@ std::unique_ptr<Plan> Planner::finish() {
   std::ranges::sort(order, {}, [](const Entry* entry) { return std::pair(entry->position, entry); });
   std::vector<std::unique_ptr<Step>> steps;
   PlanInfo info{.weight_bytes = weight_bytes_};
+  bool backwards = false;
   for (Entry* entry : order) {
     for (const int index : entry->buffers) {
       Buffer& buffer = placement_.buffers[index];
       buffer.last_step = static_cast<int>(steps.size());
       if (buffer.first_step < 0) buffer.first_step = buffer.last_step;
     }
-    steps.push_back(std::move(entry->step));
+    const int64_t data_bytes = entry->info.bytes - entry->weight_bytes;
+    backwards = !backwards && entry->info.tiles > machine_.threads &&
+                data_bytes > std::max(machine_.level2_bytes / 2, 2 * entry->weight_bytes);
+    steps.push_back(with_habits(std::move(entry->step), {backwards, entry->inexact}, machine_.threads));
     info.steps.push_back(std::move(entry->info));
   }
   return make_plan(std::move(steps), std::move(placement_.buffers), std::move(info), machine_.threads);

@@ -30,6 +30,9 @@ class Planner {
   // differ too.
   bool is_inexact(ir::ValueId id) const { return inexact_[id]; }
 
+  // True if a kernel may read one vector past the value's end.
+  bool has_slack(ir::ValueId id) const;
+
   // Where a value lies. `use` also notes that the step being built reads or writes it.
   const Operand& place(ir::ValueId id);
   Operand use(ir::ValueId id);
@@ -53,6 +56,8 @@ class Planner {
     StepInfo info;
     std::vector<int> buffers;
     std::size_t position = 0;
+    int64_t weight_bytes = 0;
+    bool inexact = false;  // it has a float product
   };
 
   const Machine& machine_;

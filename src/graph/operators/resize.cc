@@ -178,7 +178,7 @@ Tensor resize_axis(const Tensor& input, int axis, const ResizeTaps& taps) {
 
 void evaluate_resize(const Call& call, std::span<Tensor> outputs) {
   Tensor result = call.tensor(0);
-  for (int axis = 0; axis < call.rank(); ++axis) {
+  for (int axis = call.rank(); axis-- > 0;) {  // backends keep this order, in which most of the work is on whole rows
     if (const auto taps = resize_taps(call, axis)) result = resize_axis(result, axis, *taps);
   }
   convert(result.data(), result.dtype(), outputs[0].data(), outputs[0].dtype(), result.size());

@@ -90,8 +90,12 @@ TEST(CpuKernels, UsualDepthwiseConvolution) {
     ConvolutionSettings settings = same_size(channels, network.one_of({3, 3, 5, 7}), network.between(1, 2), channels);
     const int64_t least = network.coin() ? 1 : settings.kernel[1];
     for (int64_t& pad : settings.pads) pad = least == 1 ? pad : network.between(0, pad);
-    network.output(network.random_followers(network.convolve(
-        network.input({1, least + network.between(0, 6), least + network.between(0, 33), channels}), settings)));
+    const Shape shape = {1, least + network.between(0, 12), least + network.between(0, 33), channels};
+    if (least == 1 && network.between(0, 2) == 0)
+      settings = same_size(channels, settings.kernel[0], 1, channels, network.between(2, 4));
+    // Only a computed tensor has room behind it for reading whole vectors.
+    const ir::ValueId data = network.coin() ? network.input(shape) : network.apply("Neg", {network.input(shape)});
+    network.output(network.random_followers(network.convolve(data, settings)));
   });
 }
 
@@ -116,6 +120,28 @@ TEST(CpuKernels, FusedBlock) {
     const ir::ValueId input = network.input(
         {network.one_of({1, 1, 2}), network.between(1, 22), network.between(1, 22), network.between(1, 18)});
     network.output(add_mobile_block(network, input, network.one_of({8, 20, 48, 72, 133})));
+  });
+}
+
+TEST(CpuKernels, FollowersMayChangeTheType) {
+  check_random_networks(20, [](Network& network) {
+    if (network.storage == Storage::kFloat) network.storage = Storage::kInt8;
+    const int64_t channels = network.one_of({8, 20, 72, 133});
+    ir::ValueId data = network.input({1, network.between(3, 18), network.between(3, 18), network.one_of({3, 16, 32})});
+    for (ConvolutionSettings settings :
+         {same_size(channels, network.one_of({1, 3})), same_size(channels, 3, network.between(1, 2), channels)}) {
+      settings.float_output = true;
+      data = network.apply("HardSwish", {network.convolve(data, settings)});
+    }
+    network.output(network.graph.add("Dequantize", {network.convolve(data, {.outputs = awkward_channels(network)})}));
+  });
+}
+
+TEST(CpuLargeLayers, HaveLongSums) {
+  check_random_networks(2, [](Network& network) {
+    const ir::ValueId input =
+        network.input({1, network.one_of({2, 16}), network.between(15, 17), network.between(930, 990)});
+    network.output(network.random_followers(network.convolve(input, same_size(network.between(65, 70), 3, 1, 1, 9))));
   });
 }
 
@@ -195,6 +221,14 @@ TEST(CpuKernels, SumsDoNotSaturate) {
   std::vector<std::int8_t> mostly_small(400, 1);
   std::fill_n(mostly_small.begin() + 8, 4, -128);
   expect_like_reference(extreme_sum(mostly_small, 0));
+}
+
+TEST(CpuKernels, RectifiedSumsAreExactAroundTheShift) {
+  for (const std::int32_t sum :
+       {-(1 << 25), -1, 0, 1, 65'535, (1 << 23) - 1, 1 << 23, (1 << 23) + 40'000, 1 << 25, 1 << 27}) {
+    for (const float scale : {1.F, 513.F, 32'768.F, 40'000.F, 1e6F})
+      expect_like_reference(extreme_sum({1, 0, 0, 0}, sum - 255, Quantization{{scale}, {0}}));
+  }
 }
 
 TEST(CpuKernels, SumsPast32BitsAreExact) {

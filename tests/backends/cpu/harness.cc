@@ -75,7 +75,8 @@ ir::ValueId Network::activation() {
                             .quantization = Quantization{{static_cast<float>(between(50, 90)) / 1e6F}, {zero_point}}});
   }
   const bool is_signed = storage == Storage::kInt8;
-  const auto zero_point = static_cast<std::int32_t>(between(90, 160) - (is_signed ? 128 : 0));
+  const auto zero_point =
+      static_cast<std::int32_t>((between(0, 2) == 0 ? 0 : between(90, 160)) - (is_signed ? 128 : 0));
   return graph.add_value({.dtype = is_signed ? DType::kInt8 : DType::kUint8,
                           .quantization = Quantization{{static_cast<float>(between(12, 24)) / 1000}, {zero_point}}});
 }

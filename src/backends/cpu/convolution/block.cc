@@ -17,18 +17,17 @@ class BlockStep final : public Step {
         first_x_(layers.first().x),
         channels_(layers.depthwise->filter.outputs()),
         input_size_(layers.depthwise->input_size()),
-        middle_size_(layers.depthwise->output_size()),
-        slides_over_input_(layers.expand == nullptr &&
-                           sliding_kernel_for(planner.kernels(), *layers.depthwise) != nullptr),
-        depthwise_(planner, *layers.depthwise,
-                   {tiling.rows.longest(), tiling.columns.longest(), tiling.block, layers.project == nullptr,
-                    !slides_over_input_},
-                   scratch_) {
+        middle_size_(layers.depthwise->output_size) {
     const ir::ValueId output = layers.last().followers.output;
     input_ = planner.use(layers.first().input);
     output_ = planner.use(output);
     output_pitch_ = pitch_of(planner, output);
-    const Staging& window = depthwise_.staging();
+    depthwise_ = (layers.depthwise->slide != nullptr ? make_sliding_depthwise : make_listed_depthwise)(
+        planner, *layers.depthwise,
+        {tiling.rows.longest(), tiling.columns.longest(), tiling.block, layers.project == nullptr,
+         layers.expand == nullptr ? input_.pitch() : 0},
+        scratch_);
+    const Staging& window = depthwise_->staging();
     if (layers.expand != nullptr) {
       expand_.emplace(
           planner, *layers.expand,
@@ -38,8 +37,11 @@ class BlockStep final : public Step {
           scratch_);
     }
     if (layers.project != nullptr) {
-      const ptrdiff_t pitch = channels_ * middle_size_;
-      middle_row_stride_ = tiling.columns.longest() * pitch;
+      // A store that straddles two cache lines costs double, but followers like pixels to run on.
+      middle_pitch_ = channels_ * middle_size_;
+      if (middle_pitch_ > static_cast<ptrdiff_t>(kAlignment) && depthwise_->epilogue().cycles() == 0)
+        middle_pitch_ = round_up<ptrdiff_t>(middle_pitch_, kAlignment);
+      middle_row_stride_ = tiling.columns.longest() * middle_pitch_;
       middle_ = scratch_.reserve(tiling.rows.longest() * middle_row_stride_);
       // As for a dense step, few weights go with few pixels.
       const bool few_weights = static_cast<int64_t>(layers.project->filter.weights.size()) * middle_size_ <
@@ -49,7 +51,7 @@ class BlockStep final : public Step {
       projected_rows_ = Partition(tiling.rows.longest(), few_weights ? tiling.rows.longest() / rows : 1).longest();
       project_.emplace(
           planner, *layers.project,
-          DenseConvolution::Shapes{projected_rows_, tiling.columns.longest(), middle_row_stride_, pitch, true},
+          DenseConvolution::Shapes{projected_rows_, tiling.columns.longest(), middle_row_stride_, middle_pitch_, true},
           scratch_);
     }
     tiles_ = layers.depthwise->images * tiling.rows.parts() * tiling.columns.parts() * tiling.blocks.parts();
@@ -60,21 +62,21 @@ class BlockStep final : public Step {
     const int64_t image = number / tiling_.columns.parts() / tiling_.rows.parts();
     const Rect rect{tiling_.rows[number / tiling_.columns.parts() % tiling_.rows.parts()],
                     tiling_.columns[number % tiling_.columns.parts()]};
-    const Staging& staging = depthwise_.staging();
+    const Staging& staging = depthwise_->staging();
     const Picture input = picture_of(frame, input_, image, first_y_.input, first_x_.input, input_.pitch());
     Picture output = picture_of(frame, output_, image, staging.y().axis.output, staging.x().axis.output, output_pitch_);
     output.data = output.at(rect.rows.first, rect.columns.first);
-    const Picture middle = project_ ? Picture{middle_.in(frame), middle_row_stride_, channels_ * middle_size_} : output;
+    const Picture middle = project_ ? Picture{middle_.in(frame), middle_row_stride_, middle_pitch_} : output;
 
     const StagedAxis::Segment down = staging.y().segment(rect.rows, 0);
     const StagedAxis::Segment across = staging.x().segment(rect.columns, 0);
     const Rect expanded{{down.source + down.inside.first, down.inside.count},
                         {across.source + across.inside.first, across.inside.count}};
-    Picture inside = depthwise_.window(frame);
+    Picture inside = depthwise_->window(frame);
     inside.data = inside.at(down.inside.first, across.inside.first);
     const bool expands = expand_ && expanded.pixels() > 0;
     if (!frame.scratch.holds(this, number)) {
-      depthwise_.prepare(frame, rect, middle);
+      depthwise_->prepare(frame, rect, middle);
       if (expands) expand_->prepare(frame, input.data, expanded, inside);
     }
 
@@ -86,23 +88,23 @@ class BlockStep final : public Step {
     ptrdiff_t completed = blocks.first * tiling_.block;
     for (ptrdiff_t block = blocks.first; block < blocks.end(); ++block) {
       const Span channels{block * tiling_.block, std::min(tiling_.block, channels_ - block * tiling_.block)};
-      const ConstPicture part{input.data + channels.first * input_size_, input.row_stride, input.pitch};
       if (expands) {
         const ptrdiff_t width = expand_->panels()[0].channels;
         expand_->multiply(frame, input.data, {inside, image, expanded, channels},
                           {channels.first / width, divide_up(channels.count, width)});
-      } else if (!expand_ && !slides_over_input_) {
-        staging.copy_inside(part, channels.count, rect, depthwise_.window(frame).data);
       }
-      if (slides_over_input_) {
-        depthwise_.slide(frame, part, target_of(channels));
+      if (expand_) {
+        depthwise_->convolve_window(frame, target_of(channels));
       } else {
-        depthwise_.multiply(frame, target_of(channels));
+        depthwise_->convolve(frame, {input.data + channels.first * input_size_, input.row_stride, input.pitch},
+                             target_of(channels));
       }
       // Followers are slow on short rows, so they wait until there are some cache lines of each pixel.
       const Span waiting{completed, channels.end() - completed};
-      if (waiting.count * middle_size_ < static_cast<ptrdiff_t>(4 * kAlignment) && block + 1 < blocks.end()) continue;
-      depthwise_.complete(frame, target_of(waiting));
+      if (waiting.count * middle_size_ < static_cast<ptrdiff_t>(4 * kAlignment) && block + 1 < blocks.end() &&
+          !depthwise_->epilogue().is_apart())
+        continue;
+      depthwise_->epilogue().complete(frame, target_of(waiting));
       completed = waiting.end();
     }
     if (project_) project(frame, *project_, middle, {output, image, rect});
@@ -130,14 +132,14 @@ class BlockStep final : public Step {
   ptrdiff_t channels_;
   ptrdiff_t input_size_;
   ptrdiff_t middle_size_;
-  bool slides_over_input_;
-  DepthwiseConvolution depthwise_;
+  std::unique_ptr<DepthwiseConvolution> depthwise_;
   std::optional<DenseConvolution> expand_;
   std::optional<DenseConvolution> project_;
   Operand input_;
   Operand output_;
   ptrdiff_t output_pitch_ = 0;
   Reserved<> middle_;
+  ptrdiff_t middle_pitch_ = 0;
   ptrdiff_t middle_row_stride_ = 0;
   ptrdiff_t projected_rows_ = 0;
 };

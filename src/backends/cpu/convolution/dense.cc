@@ -16,7 +16,7 @@ class DenseStep final : public Step {
         input_(planner.use(layer.input)),
         output_(planner.use(layer.followers.output)),
         output_pitch_(pitch_of(planner, layer.followers.output)),
-        size_(layer.output_size()),
+        size_(layer.output_size),
         convolution_(planner, layer, choose_rectangles(planner, layer), scratch_) {
     const int64_t rects = layer.images * rows_.parts() * columns_.parts();
     const int64_t panels = std::ssize(convolution_.panels());
@@ -48,13 +48,19 @@ class DenseStep final : public Step {
   DenseConvolution::Shapes choose_rectangles(Planner& planner, const Layer& layer) {
     const Machine& machine = planner.machine();
     const int64_t element = 4 / elements_per_lane(layer.arithmetic);
-    const int64_t tile_rows = planner.kernels().multiply(layer.arithmetic, false).rows;
+    const int64_t tile_rows = planner.kernels().multiply(layer.arithmetic).rows;
     const int64_t pixel_bytes =
         layer.input_channels() * element * std::min(y_.kernel, y_.stride) * std::min(x_.kernel, x_.stride);
     const int64_t weight_bytes = static_cast<int64_t>(layer.filter.weights.size()) * element;
     // Few weights can be read again for each handful of pixels. Many should meet as many pixels as the cache holds.
     const int64_t room = weight_bytes <= machine.level2_bytes / 4 ? machine.level1_bytes / 2 : machine.level2_bytes / 3;
     int64_t most = std::clamp<int64_t>(room / std::max<int64_t>(pixel_bytes, 1), 4 * tile_rows, 512);
+    // Followers should find the results in the first-level cache.
+    if (!layer.followers.links.empty() && weight_bytes <= machine.level2_bytes / 4) {
+      const int64_t result_bytes =
+          layer.result_size() * (layer.changes_size() ? kMaxPanelChannels : layer.filter.outputs());
+      most = std::clamp<int64_t>(room / result_bytes, 4 * tile_rows, most);
+    }
     // Threads share the pixels where those are more than the weights, and else the panels.
     const int64_t wanted = machine.tiles_for(
         static_cast<double>(layer.pixels()) * layer.cycles_per_pixel(planner.kernels()), machine.threads);
@@ -97,10 +103,14 @@ DenseConvolution::DenseConvolution(Planner& planner, const Layer& layer, const S
       x_(layer.x),
       shapes_(shapes),
       channels_(layer.input_channels()),
-      epilogue_(planner, layer, shapes.in_output) {
+      output_size_(layer.output_size),
+      epilogue_(planner, layer,
+                {shapes.rows, shapes.columns, planner.kernels().panel_lanes(layer.arithmetic), shapes.in_output},
+                scratch) {
   const Kernels& kernels = planner.kernels();
-  const auto weights = planner.use_weights({layer.filter, {static_cast<int64_t>(layer.arithmetic)}},
-                                           [&] { return pack_dense(kernels, layer.filter, layer.arithmetic); });
+  const auto weights =
+      planner.use_weights({layer.filter, {static_cast<int64_t>(layer.arithmetic), shapes.in_output ? 1 : 0}},
+                          [&] { return pack_dense(kernels, layer.filter, layer.arithmetic, !shapes.in_output); });
   const bool joins = weights->joins_columns;
   const bool widen = layer.arithmetic == Arithmetic::kPairs;
   const bool reads_past_pixel = (joins ? x_.kernel : 1) * layer.filter.depth() < elements_per_lane(layer.arithmetic);
@@ -126,9 +136,10 @@ Span DenseConvolution::channels_of(Span panels) const {
   return {first.first_channel, last.first_channel + last.channels - first.first_channel};
 }
 
-void DenseConvolution::prepare(const Frame& frame, const byte* input, const Rect& rect, ConstPicture output) const {
+void DenseConvolution::prepare(const Frame& frame, const byte* input, const Rect& rect, Picture output) const {
   const auto& [rows, columns] = rect;
-  list_pixels(output_pixels_.in(frame), 0, rows.count, columns.count, output.row_stride, output.pitch);
+  const Picture results = epilogue_.results_for(frame, output);
+  list_pixels(output_pixels_.in(frame), 0, rows.count, columns.count, results.row_stride, results.pitch);
   const ConstPicture picture{input, shapes_.input_row_stride, shapes_.input_pitch};
   if (!staging_) {
     list_pixels(input_pixels_.in(frame), picture.at(y_.source(rows.first, 0), x_.source(columns.first, 0)) - input,
@@ -142,15 +153,21 @@ void DenseConvolution::prepare(const Frame& frame, const byte* input, const Rect
 }
 
 void DenseConvolution::multiply(const Frame& frame, const byte* input, const Target& target, Span panels) const {
-  product_.multiply({.input = staging_ ? staged_.in(frame) : input,
-                     .output = target.picture.data,
-                     .addend = epilogue_.addend(frame, target),
-                     .input_pixels = input_pixels_.in(frame),
-                     .output_pixels = output_pixels_.in(frame),
-                     .pixels = target.rect.pixels(),
-                     .finish = epilogue_.finish()},
-                    panels, target.channels.first);
-  epilogue_.complete(frame, target);
+  const ptrdiff_t together = epilogue_.is_apart() ? 1 : panels.count;
+  for (Span some{panels.first, together}; some.first < panels.end(); some.first += together) {
+    Target part = target;
+    part.channels = channels_of(some);
+    part.picture.data += (part.channels.first - target.channels.first) * output_size_;
+    product_.multiply({.input = staging_ ? staged_.in(frame) : input,
+                       .output = epilogue_.results_for(frame, part.picture).data,
+                       .addend = epilogue_.addend(frame, part),
+                       .input_pixels = input_pixels_.in(frame),
+                       .output_pixels = output_pixels_.in(frame),
+                       .pixels = part.rect.pixels(),
+                       .finish = epilogue_.finish()},
+                      some, part.channels.first);
+    epilogue_.complete(frame, part);
+  }
 }
 
 void add_dense_step(Planner& planner, Layer layer) {

@@ -21,7 +21,7 @@ class DenseConvolution {
   Span channels_of(Span panels) const;
 
   // Makes the input of `rect` ready in the scratch memory, and notes where its pixels go in `output`.
-  void prepare(const Frame& frame, const byte* input, const Rect& rect, ConstPicture output) const;
+  void prepare(const Frame& frame, const byte* input, const Rect& rect, Picture output) const;
   // After `prepare`, with the same input, any number of times.
   void multiply(const Frame& frame, const byte* input, const Target& target, Span panels) const;
 
@@ -32,6 +32,7 @@ class DenseConvolution {
   ptrdiff_t channels_;
   std::optional<Staging> staging_;
   Product product_;
+  ptrdiff_t output_size_;
   Epilogue epilogue_;
   Reserved<> staged_;
   Reserved<ptrdiff_t> input_pixels_;

@@ -27,8 +27,8 @@ std::vector<Layer> series_from(const Planner& planner, Layer first) {
 
 // Of writing a tensor in one step and reading it in the next, beyond what fused steps spend on it too.
 double passing_cycles(const Machine& machine, const Layer& layer) {
-  const int64_t bytes = layer.pixels() * layer.filter.outputs() * layer.output_size();
-  const double per_byte = bytes > machine.level2_bytes / 2 || machine.threads > 1 ? 0.05 : 0.015;
+  const int64_t bytes = layer.pixels() * layer.filter.outputs() * layer.output_size;
+  const double per_byte = bytes > machine.level2_bytes / 2 || machine.threads > 1 ? 0.06 : 0.03;
   return static_cast<double>(bytes) * per_byte / machine.threads;
 }
 

@@ -2,6 +2,30 @@
 
 namespace tercel::cpu {
 
+namespace {
+
+// Null if there is none for the layer.
+const SlideKernel* sliding_kernel_for(const Planner& planner, const Layer& layer) {
+  const Kernels& kernels = planner.kernels();
+  const ir::WindowAxis& y = layer.y;
+  const ir::WindowAxis& x = layer.x;
+  const int64_t overhang = x.source(x.output - 1, x.kernel - 1) + 1 - x.input;
+  if (!layer.filter.is_depthwise() || std::max(x.pad_before, overhang) > x.kernel / 2 * x.dilation ||
+      (x.dilation > 1 && x.stride > 1) || (y.dilation > 1 && y.stride > 1))
+    return nullptr;
+  const auto* found = std::ranges::find_if(kernels.slide, [&](const SlideKernel& kernel) {
+    return kernel.arithmetic == layer.arithmetic && kernel.width == x.kernel && kernel.stride == x.stride;
+  });
+  if (found == kernels.slide.end()) return nullptr;
+  const bool suits = layer.arithmetic == Arithmetic::kFloat ||
+                     (y.kernel == x.kernel && y.stride == x.stride && layer.finish.kind == Finish::Kind::kActivations &&
+                      (layer.filter.outputs() % (int64_t{4} * kernels.lanes) == 0 || planner.has_slack(layer.input)) &&
+                      !has_wide_channel(layer.filter));
+  return suits ? found : nullptr;
+}
+
+}  // namespace
+
 bool Layer::is_pointwise() const {
   const auto is_plain = [](const ir::WindowAxis& axis) {
     return axis.kernel == 1 && axis.pad_before == 0 && axis.input == axis.output &&
@@ -11,17 +35,15 @@ bool Layer::is_pointwise() const {
 }
 
 double Layer::cycles_per_pixel(const Kernels& kernels) const {
-  const int64_t per_lane = elements_per_lane(arithmetic);
-  const bool depthwise = filter.is_depthwise();
-  const int64_t sharing = depthwise ? 1 : std::max<int64_t>(kernels.lanes / (filter.outputs() / filter.groups), 1);
-  const int64_t products =
-      depthwise
-          ? round_up(filter.rows(), per_lane) * filter.columns()
-          : filter.rows() * round_up(filter.columns() * filter.depth() * std::min(sharing, filter.groups), per_lane);
-  const double finishing = (arithmetic == Arithmetic::kFloat ? 1.5 : depthwise ? 4.0 : 2.5) / kernels.lanes;
-  return static_cast<double>(round_up<int64_t>(filter.outputs(), kernels.lanes)) *
-         (static_cast<double>(products) * slowdown / kernels.multiply(arithmetic, depthwise).macs_per_cycle +
-          finishing);
+  const auto vectors = static_cast<double>(divide_up<int64_t>(filter.outputs(), kernels.lanes));
+  const bool integer = arithmetic != Arithmetic::kFloat;
+  if (!filter.is_depthwise())
+    return choose_form(kernels, arithmetic, filter).cycles * slowdown + vectors * (integer ? 2.0 : 1.5);
+  const int64_t products = round_up<int64_t>(filter.rows(), elements_per_lane(arithmetic)) * filter.columns();
+  return vectors * (static_cast<double>(products * kernels.lanes) / kernels.multiply(arithmetic).macs_per_cycle +
+                    (!integer           ? 1.5
+                     : slide != nullptr ? 2.5
+                                        : 4.0));
 }
 
 std::optional<Layer> layer_of(const Planner& planner, const ir::Node& node) {
@@ -65,12 +87,16 @@ std::optional<Layer> layer_of(const Planner& planner, const ir::Node& node) {
                       .zero_point = output.quantization->zero_point[0],
                       .lowest = static_cast<int>(range.lowest),
                       .highest = static_cast<int>(range.highest)};
+      filter.rectified = layer.finish.zero_point == layer.finish.lowest;
     }
   }
   const ArithmeticChoice choice = choose_arithmetic(planner.kernels(), filter);
   layer.arithmetic = choice.arithmetic;
   layer.slowdown = choice.slowdown;
-  layer.followers = followers_of(planner, node.output(), Follow::kInPlace);
+  layer.slide = sliding_kernel_for(planner, layer);
+  layer.followers = followers_of(planner, node.output(),
+                                 layer.finish.kind == Finish::Kind::kSums ? Follow::kInPlace : Follow::kByPixel);
+  layer.output_size = static_cast<ptrdiff_t>(size_of(planner.graph()[layer.followers.output].dtype));
   layer.followers.nodes.insert(layer.followers.nodes.begin(), &node);
 
   return layer;

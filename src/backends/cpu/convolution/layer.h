@@ -13,14 +13,17 @@ struct Layer {
   ir::WindowAxis x;
   Filter filter;
   Arithmetic arithmetic = Arithmetic::kFloat;
-  double slowdown = 1;  // see ArithmeticChoice
-  Followers followers;  // whose nodes start with the convolution itself
-  Finish finish;        // without the followers
+  double slowdown = 1;                 // see ArithmeticChoice
+  const SlideKernel* slide = nullptr;  // where there is one for a depthwise layer
+  Followers followers;                 // whose nodes start with the convolution itself
+  Finish finish;                       // without the followers
+  ptrdiff_t output_size = 4;           // of an element, with them
 
   int64_t input_channels() const { return filter.groups * filter.depth(); }
   int64_t pixels() const { return images * y.output * x.output; }
   ptrdiff_t input_size() const { return arithmetic == Arithmetic::kFloat ? 4 : 1; }
-  ptrdiff_t output_size() const { return finish.kind == Finish::Kind::kActivations ? 1 : 4; }
+  ptrdiff_t result_size() const { return finish.kind == Finish::Kind::kActivations ? 1 : 4; }  // before the followers
+  bool changes_size() const { return output_size != result_size(); }
   // Each output pixel comes from the input pixel in its own place.
   bool is_pointwise() const;
   // Roughly, for all channels of one pixel of the output.

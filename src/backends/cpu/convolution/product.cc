@@ -4,6 +4,13 @@
 
 namespace tercel::cpu {
 
+namespace {
+
+// Of a long panel. One slice stays in the cache while it is used, beside the next, which the kernel fetches.
+constexpr ptrdiff_t kSliceBytes = 64 << 10;
+
+}  // namespace
+
 ptrdiff_t* list_pixels(ptrdiff_t* list, ptrdiff_t start, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t row_stride,
                        ptrdiff_t pitch) {
   for (ptrdiff_t row = 0; row < rows; ++row, start += row_stride) {
@@ -13,8 +20,15 @@ ptrdiff_t* list_pixels(ptrdiff_t* list, ptrdiff_t start, ptrdiff_t rows, ptrdiff
   return list;
 }
 
-Epilogue::Epilogue(Planner& planner, const Layer& layer, bool in_output)
-    : finish_(layer.finish), rows_(layer.y.output), columns_(layer.x.output), size_(layer.output_size()) {
+Epilogue::Epilogue(Planner& planner, const Layer& layer, const Shapes& shapes, ScratchLayout& scratch)
+    : finish_(layer.finish),
+      rows_(layer.y.output),
+      columns_(layer.x.output),
+      size_(layer.result_size()),
+      output_size_(layer.output_size),
+      apart_pitch_(std::min<ptrdiff_t>(shapes.channels, layer.filter.outputs()) * size_),
+      apart_row_stride_(shapes.columns * apart_pitch_) {
+  if (is_apart()) apart_ = scratch.reserve(shapes.rows * apart_row_stride_);
   const Kernels& kernels = planner.kernels();
   const ir::Graph& graph = planner.graph();
   std::span<const Link> links = layer.followers.links;
@@ -24,7 +38,8 @@ Epilogue::Epilogue(Planner& planner, const Layer& layer, bool in_output)
   if (finish_.kind == Finish::Kind::kFloats) {
     const ir::ValueId other = links.empty() ? ir::kAbsent : links[0].other;
     const ir::ValueId output = layer.followers.output;
-    if (in_output && other != ir::kAbsent && graph[other].size_bytes() == graph[output].size_bytes() &&
+    if (shapes.in_output && !is_apart() && other != ir::kAbsent &&
+        graph[other].size_bytes() == graph[output].size_bytes() &&
         pitch_of(planner, other) == pitch_of(planner, output) &&
         take(kernels.binary[static_cast<std::size_t>(Binary::kAdd)]) != nullptr) {
       addend_ = planner.use(other);
@@ -51,18 +66,24 @@ const byte* Epilogue::addend(const Frame& frame, const Target& target) const {
 void Epilogue::complete(const Frame& frame, const Target& target) const {
   if (chain_.empty()) return;
   const Rect& rect = target.rect;
-  const bool runs_on = rect.columns.count == columns_ && target.picture.row_stride == columns_ * target.picture.pitch;
-  const ptrdiff_t together = runs_on ? rect.rows.count : 1;
+  const Picture results = results_for(frame, target.picture);
+  const auto runs_on = [&](Picture picture) { return picture.row_stride == rect.columns.count * picture.pitch; };
+  const bool whole =
+      runs_on(target.picture) && runs_on(results) && (rect.columns.count == columns_ || !chain_.counts_pixels());
+  const ptrdiff_t together = whole ? rect.rows.count : 1;
   for (ptrdiff_t row = 0; row < rect.rows.count; row += together) {
-    const Block block{target.picture.at(row, 0), target.picture.pitch, size_};
-    chain_.run(frame, block, block, {first_pixel(target) + row * columns_, together * rect.columns.count},
-               target.channels);
+    chain_.run(frame, {results.at(row, 0), results.pitch, size_},
+               {target.picture.at(row, 0), target.picture.pitch, output_size_},
+               {first_pixel(target) + row * columns_, together * rect.columns.count}, target.channels);
   }
 }
 
 Product::Product(const Kernels& kernels, std::shared_ptr<const PackedWeights> weights,
                  const std::array<int64_t, 3>& steps)
-    : kernel_(&kernels.multiply(weights->arithmetic, weights->depthwise)), weights_(std::move(weights)) {
+    : kernel_(&kernels.multiply(weights->arithmetic, weights->form)),
+      lanes_(kernels.lanes),
+      saturates_(kernels.quads_saturate && weights->arithmetic == Arithmetic::kQuads),
+      weights_(std::move(weights)) {
   taps_.reserve(weights_->taps.size() + 1);
   for (const Tap& tap : weights_->taps) {
     const int64_t offset = tap.row * steps[0] + tap.column * steps[1] + tap.channel * steps[2];
@@ -79,16 +100,54 @@ void Product::multiply(MultiplyArguments arguments, Span panels, ptrdiff_t first
     const ptrdiff_t step = panel.first_channel - std::exchange(first_channel, panel.first_channel);
     arguments.output += step * size;
     if (arguments.addend != nullptr) arguments.addend += step * size;
-    if (weights_->depthwise) arguments.input += step * 4;
+    if (weights_->form == Form::kDepthwise) arguments.input += step * 4;
     arguments.weights = weights_->at(panel);
     arguments.taps = &taps_[panel.first_tap];
     arguments.tap_count = panel.tap_count;
     arguments.vectors = panel.vectors;
     arguments.channels = panel.channels;
+    arguments.finish.shifted = panel.shifted;
     if (panel.wide) {
       multiply_wide(arguments, panel);
+    } else if (weights_->form == Form::kDense && arguments.pixels > kernel_->rows &&
+               ptrdiff_t{4} * lanes_ * panel.vectors * panel.tap_count > 2 * kSliceBytes) {
+      multiply_in_slices(arguments);
     } else {
       kernel_->run(arguments);
+    }
+  }
+}
+
+void Product::multiply_in_slices(const MultiplyArguments& arguments) const {
+  constexpr ptrdiff_t kBatch = 240;
+  alignas(kAlignment) std::array<byte, 4 * kMaxPanelChannels * kBatch> sums;  // NOLINT(*-member-init)
+  std::array<ptrdiff_t, kBatch + kPixelSlack> places;                         // NOLINT(*-member-init)
+  const ptrdiff_t row_bytes = ptrdiff_t{4} * lanes_ * arguments.vectors;
+  const Partition batches(arguments.pixels, divide_up(arguments.pixels, kBatch - kPixelSlack), kernel_->rows);
+  const Partition slices(arguments.tap_count, divide_up(arguments.tap_count * row_bytes, kSliceBytes));
+  for (int64_t batch = 0; batch < batches.parts(); ++batch) {
+    // All batches but the last are whole tiles, so only that one looks at the slack of the lists.
+    const Span pixels = batches[batch];
+    list_pixels(places.data(), 0, 1, pixels.count, 0, row_bytes);
+    for (ptrdiff_t slice = 0, first = 0; first < arguments.tap_count; ++slice) {
+      ptrdiff_t end = std::max(slices[slice].end(), first + 1);
+      while (saturates_ && arguments.taps[end] >= 0) ++end;  // to the end of a run
+      MultiplyArguments part = arguments;
+      part.input_pixels += pixels.first;
+      part.output_pixels += pixels.first;
+      part.pixels = pixels.count;
+      part.weights += first * row_bytes;
+      part.partial = first == 0 ? nullptr : sums.data();
+      part.taps += first;
+      part.tap_count = end - std::exchange(first, end);
+      if (end < arguments.tap_count) {
+        part.output = sums.data();
+        part.output_pixels = places.data();
+        part.addend = nullptr;
+        part.channels = arguments.vectors * lanes_;
+        part.finish = {.kind = Finish::Kind::kSums};
+      }
+      kernel_->run(part);
     }
   }
 }
@@ -104,23 +163,33 @@ void Product::multiply_wide(const MultiplyArguments& arguments, const Panel& pan
   bare.addend = nullptr;
   bare.finish = {.kind = Finish::Kind::kSums};
   const Finish& finish = arguments.finish;
-  const int64_t* bias = &weights_->exact.bias[panel.first_channel];
+  const std::vector<int64_t>& exact_bias = weights_->exact.bias;
+  std::array<double, kMaxPanelChannels> bias{};  // which hold the sums exactly, and which compilers vectorize
+  std::copy_n(&exact_bias[panel.first_channel], panel.channels, bias.begin());
   const float* multiplier = &weights_->exact.multiplier[panel.first_channel];
+  const bool rounds = finish.kind == Finish::Kind::kActivations;
+  const float low = rounds ? static_cast<float>(finish.lowest - finish.zero_point) : finish.low;
+  const float high = rounds ? static_cast<float>(finish.highest - finish.zero_point) : finish.high;
+  const int channels = panel.channels;
   for (ptrdiff_t first = 0; first < arguments.pixels; first += kBatch, bare.input_pixels += kBatch) {
     bare.pixels = std::min(kBatch, arguments.pixels - first);
     kernel_->run(bare);
     for (ptrdiff_t pixel = 0; pixel < bare.pixels; ++pixel) {
       const ptrdiff_t place = arguments.output_pixels[first + pixel];
-      for (int c = 0; c < panel.channels; ++c) {
-        float result = static_cast<float>(sums[pixel][c] + bias[c]) * multiplier[c];
-        if (finish.kind == Finish::Kind::kActivations) {
-          arguments.output[place + c] =
-              static_cast<byte>(ir::round_and_saturate(result, finish.zero_point, {finish.lowest, finish.highest}));
-          continue;
-        }
-        if (arguments.addend != nullptr) result += reinterpret_cast<const float*>(arguments.addend + place)[c];
-        reinterpret_cast<float*>(arguments.output + place)[c] = ScalarMath::clip(result, finish.low, finish.high);
+      std::array<float, kMaxPanelChannels> results{};
+      if (arguments.addend != nullptr) std::memcpy(results.data(), arguments.addend + place, sizeof(float) * channels);
+      for (int c = 0; c < channels; ++c)
+        results[c] =
+            ScalarMath::clip(static_cast<float>(sums[pixel][c] + bias[c]) * multiplier[c] + results[c], low, high);
+      if (!rounds) {
+        std::memcpy(arguments.output + place, results.data(), sizeof(float) * channels);
+        continue;
       }
+      // Adding 1.5 * 2^23 leaves the nearest whole number in the low bits.
+      std::transform(results.begin(), results.begin() + channels, arguments.output + place,
+                     [zero_point = finish.zero_point](float result) {
+                       return static_cast<byte>(std::bit_cast<std::int32_t>(result + 0x1.8p23F) + zero_point);
+                     });
     }
   }
 }

@@ -21,14 +21,24 @@ ptrdiff_t* list_pixels(ptrdiff_t* list, ptrdiff_t start, ptrdiff_t rows, ptrdiff
 // Splits a layer's followers into those that the multiplying kernel does as it stores, and a chain for the rest.
 class Epilogue {
  public:
-  // `in_output` says that targets are parts of the layer's own output, not of a buffer inside a fused step.
-  Epilogue(Planner& planner, const Layer& layer, bool in_output);
+  struct Shapes {
+    ptrdiff_t rows;  // the most in a target
+    ptrdiff_t columns;
+    ptrdiff_t channels;
+    bool in_output;  // targets are parts of the layer's own output, not of a buffer inside a fused step
+  };
+  Epilogue(Planner& planner, const Layer& layer, const Shapes& shapes, ScratchLayout& scratch);
 
+  // Where the kernel puts the results for `output`: there, unless the followers make elements of another size of them.
+  Picture results_for(const Frame& frame, Picture output) const {
+    return is_apart() ? Picture{apart_.in(frame), apart_row_stride_, apart_pitch_} : output;
+  }
+  bool is_apart() const { return size_ != output_size_; }
   const Finish& finish() const { return finish_; }
   double cycles() const { return chain_.cycles(); }
   // What the kernel adds to the target's first element, or null.
   const byte* addend(const Frame& frame, const Target& target) const;
-  // Runs the chain in place.
+  // Runs the chain.
   void complete(const Frame& frame, const Target& target) const;
 
  private:
@@ -42,6 +52,10 @@ class Epilogue {
   ptrdiff_t rows_;
   ptrdiff_t columns_;
   ptrdiff_t size_;
+  ptrdiff_t output_size_;
+  ptrdiff_t apart_pitch_;
+  ptrdiff_t apart_row_stride_;
+  Reserved<> apart_;
 };
 
 // Packed weights, with their taps turned into offsets for one layout of the input.
@@ -58,9 +72,12 @@ class Product {
   void multiply(MultiplyArguments arguments, Span panels, ptrdiff_t first_channel) const;
 
  private:
+  void multiply_in_slices(const MultiplyArguments& arguments) const;
   void multiply_wide(const MultiplyArguments& arguments, const Panel& panel) const;
 
   const MultiplyKernel* kernel_ = nullptr;
+  int lanes_ = 0;
+  bool saturates_ = false;
   std::shared_ptr<const PackedWeights> weights_;
   std::vector<std::int32_t> taps_;
 };

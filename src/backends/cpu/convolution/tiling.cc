@@ -1,6 +1,5 @@
 // The cost of a fused block, for each way of cutting it into tiles.
 #include "backends/cpu/convolution/block.h"
-#include "backends/cpu/convolution/depthwise.h"
 
 namespace tercel::cpu {
 namespace {
@@ -39,13 +38,17 @@ double tiling_cycles(const Machine& machine, const BlockLayers& layers, const Bl
   const double window = real((tiling.rows.longest() - 1) * depthwise.y.stride + depthwise.y.extent()) *
                         real((tiling.columns.longest() - 1) * depthwise.x.stride + depthwise.x.extent());
   const bool integer = depthwise.arithmetic != Arithmetic::kFloat;
+  const bool interleaves = integer && depthwise.slide == nullptr;
 
-  double cycles =
-      share * (pixels * depthwise.cycles_per_pixel(kernels) + (integer ? window * channels * 0.8 / kernels.lanes : 0));
-  cycles += 1000 + 3 * (pixels + inside) + blocks * (integer ? 600 : 400);
-  const double window_bytes = window * real(tiling.block) * (integer ? 3 : 4);
+  double cycles = share * (pixels * depthwise.cycles_per_pixel(kernels) +
+                           (interleaves ? window * channels * 0.8 / kernels.lanes : 0));
+  cycles += 1000 + 3 * (pixels + inside) + blocks * (interleaves ? 600 : 400);
+  const double window_bytes = window * real(tiling.block) * (interleaves ? 3 : real(depthwise.input_size()));
   double kept_bytes = window_bytes;  // what is read again and again while the tile runs
+  if (layers.expand == nullptr && depthwise.slide != nullptr) kept_bytes = 0;
+  if (depthwise.changes_size()) kept_bytes += pixels * real(tiling.block * depthwise.result_size());
   if (const Layer* expand = layers.expand) {
+    if (expand->changes_size()) kept_bytes += inside * real(kMaxPanelChannels * expand->result_size());
     // Each follower that the kernel cannot do is another pass.
     const double passes = real(std::ranges::count_if(expand->followers.links, [&](const Link& link) {
       return link.kernel != kernels.clamp_bytes && link.parameters.function.kind != Unary::kClip;
@@ -53,9 +56,7 @@ double tiling_cycles(const Machine& machine, const BlockLayers& layers, const Bl
     cycles += share * inside * (expand->cycles_per_pixel(kernels) + passes * channels * 3 / kernels.lanes);
     kept_bytes += inside * real(expand->input_channels() * expand->y.stride * expand->x.stride) * 4 /
                   elements_per_lane(expand->arithmetic);
-  } else if (sliding_kernel_for(kernels, depthwise) != nullptr) {
-    kept_bytes = 0;
-  } else {
+  } else if (depthwise.slide == nullptr) {
     cycles += share * inside * channels * real(depthwise.input_size()) * 0.09;
   }
   if (const Layer* project = layers.project) {
@@ -82,17 +83,17 @@ double tiling_cycles(const Machine& machine, const BlockLayers& layers, const Bl
 
 BlockTiling choose_tiling(const Machine& machine, const BlockLayers& layers) {
   const Layer& depthwise = *layers.depthwise;
-  const auto panel_of = [&](const Layer& layer, bool is_depthwise) {
-    return ptrdiff_t{machine.kernels.multiply(layer.arithmetic, is_depthwise).max_vectors} * machine.kernels.lanes;
-  };
+  const Kernels& kernels = machine.kernels;
   const ptrdiff_t channels = depthwise.filter.outputs();
   // Copying wants whole cache lines, and a sliding kernel long stretches of them.
-  const ptrdiff_t lines = sliding_kernel_for(machine.kernels, depthwise) != nullptr ? 8 : 1;
+  const ptrdiff_t lines = depthwise.slide != nullptr ? 8 : 1;
   const ptrdiff_t wanted = layers.expand != nullptr
-                               ? panel_of(*layers.expand, false)
+                               ? kernels.panel_lanes(layers.expand->arithmetic)
                                : lines * static_cast<ptrdiff_t>(kAlignment) / depthwise.input_size();
-  const ptrdiff_t block =
-      std::min(round_up(wanted, panel_of(depthwise, true)), round_up<ptrdiff_t>(channels, machine.kernels.lanes));
+  const ptrdiff_t unit = depthwise.slide != nullptr && depthwise.arithmetic != Arithmetic::kFloat
+                             ? ptrdiff_t{4} * kernels.lanes
+                             : kernels.panel_lanes(depthwise.arithmetic, Form::kDepthwise);
+  const ptrdiff_t block = std::min(round_up(wanted, unit), round_up<ptrdiff_t>(channels, kernels.lanes));
   const int64_t blocks = divide_up(channels, block);
 
   BlockTiling best{.cycles = std::numeric_limits<double>::infinity()};

@@ -47,7 +47,7 @@ ptrdiff_t input_pitch_for(const Kernels& kernels, const Layer& layer, const Wino
 }
 
 WinogradChoice estimate(const Machine& machine, const Layer& layer, const WinogradKernel& kernel) {
-  const MultiplyKernel& multiply = machine.kernels.multiply(kernel.arithmetic, false);
+  const MultiplyKernel& multiply = machine.kernels.multiply(kernel.arithmetic);
   const int per_lane = elements_per_lane(kernel.arithmetic);
   const int64_t points = int64_t{kernel.size + 2} * (kernel.size + 2);
   const int64_t patches = layer.images * patch_count(layer.y, kernel.size) * patch_count(layer.x, kernel.size);
@@ -60,7 +60,7 @@ WinogradChoice estimate(const Machine& machine, const Layer& layer, const Winogr
   const int64_t fitting =
       machine.level2_bytes / 2 / (4 * points * (input_lanes + std::min<int64_t>(outputs, kGroupChannels)));
   const int64_t least = weight_bytes > 2 * machine.level2_bytes   ? 64
-                        : weight_bytes > machine.level2_bytes / 2 ? 24
+                        : weight_bytes > machine.level2_bytes / 4 ? 24
                                                                   : 12;
   int64_t batches = divide_up(patches, std::clamp<int64_t>(fitting, least, 96));
   if (outputs < int64_t{2} * kGroupChannels || batches > 1)
@@ -69,8 +69,8 @@ WinogradChoice estimate(const Machine& machine, const Layer& layer, const Winogr
 
   constexpr double kCyclesPerWeightByte = 0.2;
   const double multiplying =
-      static_cast<double>(std::max<int64_t>(patches, 4) * points * (taps + 4) * per_lane * outputs) /
-      multiply.macs_per_cycle;
+      static_cast<double>(std::max<int64_t>(patches, 4) * points) *
+      choose_form(machine.kernels, kernel.arithmetic, layer.filter.outputs(), 1, (taps + 4) * per_lane).cycles;
   const double streaming = kCyclesPerWeightByte * static_cast<double>(weight_bytes);
   const double transforming =
       static_cast<double>(patches * points * (input_lanes + outputs)) * 3.0 / machine.kernels.lanes;
@@ -89,17 +89,19 @@ class WinogradStep final : public Step {
         input_(planner.use(layer.input)),
         output_(planner.use(layer.followers.output)),
         output_pitch_(pitch_of(planner, layer.followers.output)),
-        output_size_(layer.output_size()),
+        output_size_(layer.output_size),
         bias_(bias.bits),
         multipliers_(layer.filter.product.multiplier),
         padding_(inputs_ * layer.input_size(), static_cast<byte>(layer.filter.input_zero_point)),
-        epilogue_(planner, layer, true) {
+        epilogue_(planner, layer, {kernel_.size, kernel_.size, kGroupChannels, true}, scratch_) {
     const Kernels& kernels = planner.kernels();
     const auto pack = [&] { return pack_winograd(kernels, layer.filter, kernel_, kGroupChannels); };
     product_ = Product(kernels, planner.use_weights({layer.filter, {-kernel_.size}}, pack), {0, 0, 4});
-    panel_channels_ = ptrdiff_t{kernels.multiply(kernel_.arithmetic, false).max_vectors} * kernels.lanes;
+    panel_channels_ = kernels.panel_lanes(kernel_.arithmetic);
     bias_.resize(round_up<int64_t>(outputs_, kGroupChannels));
     multipliers_.resize(bias_.size());
+    for (int64_t i = 0, side = kernel_.size + 2; i < side * side; ++i)
+      offsets_[i] = (i / side * layer.y.dilation * layer.x.input + i % side * layer.x.dilation) * input_.pitch();
 
     const int64_t groups = divide_up<int64_t>(outputs_, kGroupChannels);
     groups_ = Partition(
@@ -122,10 +124,12 @@ class WinogradStep final : public Step {
   }
 
   void run(int64_t tile, const Frame& frame) const override {
-    const Span patches = batches_[tile / groups_.parts()];
-    if (!frame.scratch.holds(this, patches.first)) {
-      for (ptrdiff_t i = 0; i < patches.count; ++i)
-        transform_input(frame, patches.first + i, transformed_.in(frame) + i * input_pitch_);
+    const int64_t batch = tile / groups_.parts();
+    const Span patches = batches_[batch];
+    if (!frame.scratch.holds(this, batch)) {
+      for_each_patch(patches, [&](ptrdiff_t i, const Target& place) {
+        transform_input(frame, place, transformed_.in(frame) + i * input_pitch_);
+      });
       list_pixels(input_pixels_.in(frame), 0, 1, patches.count, 0, input_pitch_);
       list_pixels(sum_pixels_.in(frame), 0, 1, patches.count, 0, sum_pitch_);
     }
@@ -141,23 +145,26 @@ class WinogradStep final : public Step {
                            .input_pixels = input_pixels_.in(frame),
                            .output_pixels = sum_pixels_.in(frame),
                            .pixels = patches.count,
+
                            .finish = {.kind = Finish::Kind::kSums}},
                           panels, channels.first);
       }
       // Followers are run on a whole row of patches at once, unless dilation has scattered their pixels.
       Target pending;
-      for (ptrdiff_t i = 0; i < patches.count; ++i) {
-        const Target target = locate_output(frame, patches.first + i, channels);
-        if (target.rect.pixels() == 0) continue;
+      for_each_patch(patches, [&](ptrdiff_t i, const Target& place) {
+        const Target target = locate_output(frame, place, channels);
+        if (target.rect.pixels() == 0) return;
         transform_output(frame, sums_.in(frame) + i * sum_pitch_, target);
-        if (y_.axis.dilation * x_.axis.dilation > 1) {
+        if (epilogue_.is_apart()) {
+          epilogue_.complete(frame, target);
+        } else if (y_.axis.dilation * x_.axis.dilation > 1) {
           complete_scattered(frame, target);
         } else if (pending.rect.pixels() > 0 && target.rect.columns.first > 0) {
           pending.rect.columns.count += target.rect.columns.count;
         } else {
           epilogue_.complete(frame, std::exchange(pending, target));
         }
-      }
+      });
       epilogue_.complete(frame, pending);
     }
   }
@@ -165,35 +172,45 @@ class WinogradStep final : public Step {
  private:
   ptrdiff_t points() const { return ptrdiff_t{kernel_.size + 2} * (kernel_.size + 2); }
 
-  Target locate(int64_t patch) const {
-    const int64_t row = patch / std::ssize(x_.patches);
-    return {.image = row / std::ssize(y_.patches),
-            .rect = {y_.patches[row % std::ssize(y_.patches)], x_.patches[patch % std::ssize(x_.patches)]}};
+  // Calls `body(index, place)`.
+  template <class Body>
+  void for_each_patch(Span patches, const Body& body) const {
+    const int64_t line = patches.first / std::ssize(x_.patches);
+    int64_t image = line / std::ssize(y_.patches);
+    auto row = y_.patches.begin() + line % std::ssize(y_.patches);
+    auto column = x_.patches.begin() + patches.first % std::ssize(x_.patches);
+    for (ptrdiff_t i = 0; i < patches.count; ++i) {
+      body(i, Target{.image = image, .rect = {*row, *column}});
+      if (++column != x_.patches.end()) continue;
+      column = x_.patches.begin();
+      if (++row != y_.patches.end()) continue;
+      row = y_.patches.begin();
+      ++image;
+    }
   }
 
-  void transform_input(const Frame& frame, int64_t patch, byte* transformed) const {
-    const Target place = locate(patch);
+  void transform_input(const Frame& frame, const Target& place, byte* transformed) const {
     const Picture picture = picture_of(frame, input_, place.image, y_.axis.input, x_.axis.input, input_.pitch());
     std::array<const byte*, 36> pixels;  // NOLINT(*-member-init)
     const int side = kernel_.size + 2;
-    const byte** next = pixels.data();
-    const ir::WindowAxis y = y_.axis;
-    const ir::WindowAxis x = x_.axis;
+    const ir::WindowAxis& y = y_.axis;
+    const ir::WindowAxis& x = x_.axis;
+    const int64_t top = y.source(place.rect.rows.first, 0);
     const int64_t left = x.source(place.rect.columns.first, 0);
-    for (int i = 0; i < side; ++i) {
-      const int64_t row = y.source(place.rect.rows.first, i);
-      const auto width = static_cast<std::uint64_t>(row >= 0 && row < y.input ? x.input : 0);
-      const byte* pixel = picture.at(row, left);
-      for (int64_t j = 0, column = left; j < side; ++j, column += x.dilation, pixel += x.dilation * picture.pitch) {
-        *next++ = static_cast<std::uint64_t>(column) < width ? pixel : padding_.data();
-      }
+    const byte* corner = picture.at(top, left);
+    std::ranges::transform(offsets_, pixels.begin(), [&](ptrdiff_t offset) { return corner + offset; });
+    for (int i = 0; i < side && (top < 0 || top + (side - 1) * y.dilation >= y.input); ++i) {
+      if (const int64_t row = top + i * y.dilation; row < 0 || row >= y.input)
+        std::fill_n(&pixels[i * side], side, padding_.data());
     }
-    kernel_.transform_input(pixels.data(), inputs_, transformed, input_stride_,
-                            2 * kernel_.size * x_.axis.dilation * picture.pitch);
+    for (int j = 0; j < side && (left < 0 || left + (side - 1) * x.dilation >= x.input); ++j) {
+      const int64_t column = left + j * x.dilation;
+      for (int i = 0; i < side && (column < 0 || column >= x.input); ++i) pixels[i * side + j] = padding_.data();
+    }
+    kernel_.transform_input(pixels.data(), inputs_, transformed, input_stride_);
   }
 
-  Target locate_output(const Frame& frame, int64_t patch, Span channels) const {
-    Target target = locate(patch);
+  Target locate_output(const Frame& frame, Target target, Span channels) const {
     target.picture = picture_of(frame, output_, target.image, y_.axis.output, x_.axis.output, output_pitch_);
     target.picture.data =
         target.picture.at(target.rect.rows.first, target.rect.columns.first) + channels.first * output_size_;
@@ -202,7 +219,7 @@ class WinogradStep final : public Step {
   }
 
   void transform_output(const Frame& frame, const byte* sums, const Target& target) const {
-    const Picture& picture = target.picture;
+    const Picture picture = epilogue_.results_for(frame, target.picture);
     kernel_.transform_output(sums, sum_stride_,
                              {.output = {picture.data, static_cast<ptrdiff_t>(y_.axis.dilation * picture.row_stride),
                                          static_cast<ptrdiff_t>(x_.axis.dilation * picture.pitch)},
@@ -239,7 +256,9 @@ class WinogradStep final : public Step {
   ptrdiff_t output_size_;
   std::vector<std::int32_t> bias_;
   std::vector<float> multipliers_;
-  std::vector<byte> padding_;  // one pixel
+  std::vector<byte> padding_;            // one pixel
+  std::array<ptrdiff_t, 36> offsets_{};  // of a patch's pixels
+
   Epilogue epilogue_;
   Product product_;
   ptrdiff_t panel_channels_ = 0;
@@ -257,7 +276,8 @@ class WinogradStep final : public Step {
 std::vector<WinogradChoice> winograd_choices(const Machine& machine, const Layer& layer) {
   const auto suits = [](const ir::WindowAxis& axis) { return axis.kernel == 3 && axis.stride == 1; };
   std::vector<WinogradChoice> choices;
-  if (layer.filter.groups > 1 || layer.finish.kind == Finish::Kind::kSums || !suits(layer.y) || !suits(layer.x))
+  if (layer.filter.groups > 1 || layer.finish.kind == Finish::Kind::kSums || !suits(layer.y) || !suits(layer.x) ||
+      (layer.changes_size() && layer.y.dilation * layer.x.dilation > 1))
     return choices;
   for (const WinogradKernel& kernel : machine.kernels.winograd) {
     if (kernel.size > 0 && (kernel.arithmetic == Arithmetic::kFloat) == (layer.arithmetic == Arithmetic::kFloat))

@@ -114,31 +114,42 @@ bool try_transpose(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t co
       try_weave<T, true>(rows, source.data, target.data, target.row_stride, columns))
     return true;
   if (rows < kSide || columns < kSide) return false;
-  const hn::Full128<T> tag;
   const ptrdiff_t strip = HWY_MIN(rows, 4 * kSide);  // a cache line of the source
-  cover(rows, strip, [&](ptrdiff_t strip_top) TERCEL_LAMBDA {
-    cover(columns, kSide, [&](ptrdiff_t left) TERCEL_LAMBDA {
-      cover(strip, kSide, [&](ptrdiff_t top) TERCEL_LAMBDA {
-        hn::Vec<decltype(tag)> v[kSide];
-        TERCEL_UNROLL for (int i = 0; i < kSide; ++i) {
-          v[i] = hn::LoadU(
-              tag, reinterpret_cast<const T*>(source.data + (left + i) * source.column_stride) + strip_top + top);
-        }
-        // Zipping the first half of the vectors with the second, log2(side) times over, transposes the square.
-        TERCEL_UNROLL for (int round = 1; round < kSide; round *= 2) {
-          hn::Vec<decltype(tag)> zipped[kSide];
-          TERCEL_UNROLL for (int i = 0; i < kSide / 2; ++i) {
-            zipped[2 * i] = hn::InterleaveLower(tag, v[i], v[i + kSide / 2]);
-            zipped[2 * i + 1] = hn::InterleaveUpper(tag, v[i], v[i + kSide / 2]);
+  // Each 128-bit block of a vector belongs to a square of its own.
+  const auto in_squares = [&]<int kSquares>() TERCEL_LAMBDA {
+    const hn::CappedTag<T, kSquares * kSide> tag;
+    using ByteTag = hn::Repartition<std::uint8_t, decltype(tag)>;
+    cover(rows, strip, [&](ptrdiff_t strip_top) TERCEL_LAMBDA {
+      cover(columns, kSquares * kSide, [&](ptrdiff_t left) TERCEL_LAMBDA {
+        cover(strip, kSide, [&](ptrdiff_t top) TERCEL_LAMBDA {
+          hn::Vec<decltype(tag)> v[kSide];
+          const byte* from = source.data + left * source.column_stride + (strip_top + top) * kSize;
+          TERCEL_UNROLL for (int i = 0; i < kSide; ++i, step_pointer(from, source.column_stride)) {
+            v[i] = hn::BitCast(tag, load_pieces<kSquares, ByteTag>([&](int square) TERCEL_LAMBDA {
+                                 return from + square * kSide * source.column_stride;
+                               }));
           }
-          TERCEL_UNROLL for (int i = 0; i < kSide; ++i) v[i] = zipped[i];
-        }
-        TERCEL_UNROLL for (int i = 0; i < kSide; ++i) {
-          hn::StoreU(v[i], tag, reinterpret_cast<T*>(target.data + (strip_top + top + i) * target.row_stride) + left);
-        }
+          // Zipping the first half of the vectors with the second, log2(side) times over, transposes the square.
+          TERCEL_UNROLL for (int round = 1; round < kSide; round *= 2) {
+            hn::Vec<decltype(tag)> zipped[kSide];
+            TERCEL_UNROLL for (int i = 0; i < kSide / 2; ++i) {
+              zipped[2 * i] = hn::InterleaveLower(tag, v[i], v[i + kSide / 2]);
+              zipped[2 * i + 1] = hn::InterleaveUpper(tag, v[i], v[i + kSide / 2]);
+            }
+            TERCEL_UNROLL for (int i = 0; i < kSide; ++i) v[i] = zipped[i];
+          }
+          byte* to = target.data + (strip_top + top) * target.row_stride + left * kSize;
+          TERCEL_UNROLL for (int i = 0; i < kSide; ++i, step_pointer(to, target.row_stride))
+              hn::StoreU(v[i], tag, reinterpret_cast<T*>(to));
+        });
       });
     });
-  });
+  };
+  if (columns * kSize >= kVectorBytes) {
+    in_squares.template operator()<kVectorBytes / 16>();
+  } else {
+    in_squares.template operator()<1>();
+  }
   return true;
 }
 
@@ -190,13 +201,24 @@ void copy(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns, st
   copy_block(source, target, rows, columns, element_size);
 }
 
+template <int kTaps = 4>
 void mix(const byte* const* sources, const float* weights, int taps, byte* target, ptrdiff_t count) {
-  for_each_vector(4 * count, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
-    const auto term = [&](int tap) TERCEL_LAMBDA {
-      return as_floats(access.get(sources[tap] + offset)) * hn::Set(kFloats, weights[tap]);
-    };
-    Floats sum = term(0) + term(1);
-    for (int tap = 2; tap < taps; ++tap) sum += term(tap);
+  if constexpr (kTaps > 2) {
+    if (taps < kTaps) {
+      mix<kTaps - 1>(sources, weights, taps, target, count);
+      return;
+    }
+  }
+  const byte* lines[kTaps];
+  Floats factors[kTaps];
+  TERCEL_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
+    lines[tap] = sources[tap];
+    factors[tap] = hn::Set(kFloats, weights[tap]);
+  }
+  for_each_vector<Part, 2>(4 * count, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
+    Floats sum = as_floats(access.get(lines[0] + offset)) * factors[0];
+    TERCEL_UNROLL for (int tap = 1; tap < kTaps; ++tap) sum +=
+        as_floats(access.get(lines[tap] + offset)) * factors[tap];
     access.put(as_bits(sum), target + offset);
   });
 }

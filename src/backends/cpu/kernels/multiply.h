@@ -2,21 +2,23 @@
 //
 // A panel is `vectors` vectors of output channels, a channel to each 32-bit lane:
 //
-//   [bias] [weights of tap 0] [weights of tap 1] ... [multipliers, in integer arithmetic]
+//   [bias] [weights of tap 0] [weights of tap 1] ... [multipliers and offsets, in integer arithmetic]
 //
 // A tap is one step of the sum, and one offset from the pixel's input. A dense convolution broadcasts the four bytes
 // there (1, 2 or 4 neighbouring input elements) to all lanes; a depthwise one loads a lane for each channel. Kernel
 // size, dilation, groups, and weights too large for one step are all just a matter of which taps are listed.
+//
+// A folded panel gives each channel two neighbouring lanes, which take eight bytes of input between them and are added
+// at the end. Its multipliers are not spread out.
 #pragma once
 
-#include "backends/cpu/kernels/table.h"
-#include "simd/access.h"
+#include "backends/cpu/kernels/requantize.h"
 
 namespace tercel::TERCEL_VARIANT {
 namespace {
 
 using cpu::Arithmetic;
-using cpu::Finish;
+using cpu::Form;
 using cpu::MultiplyArguments;
 
 template <Arithmetic kArithmetic>
@@ -34,7 +36,7 @@ TERCEL_INLINE SumOf<kArithmetic> accumulate(SumOf<kArithmetic> sums, Bits input,
 }
 
 // Register tiles. Each row also needs a pointer in a general register, which is what limits their number.
-constexpr int max_vectors(bool depthwise) { return kRegisters == 32 && !depthwise ? 4 : 2; }
+constexpr int max_vectors(Form form) { return kRegisters < 32 || form == Form::kDepthwise ? 2 : 4; }
 constexpr int tile_rows(Arithmetic arithmetic, int vectors) {
   // Beside sums and weights: the input, and a product unless one instruction also adds it.
   const bool fused =
@@ -49,12 +51,13 @@ HWY_NOINLINE void finish_apart(const byte* sums, int rows, const byte* multiplie
                                const ptrdiff_t* pixels) {
   const Finish finish = arguments.finish;
   const ptrdiff_t channels = arguments.channels;
-  const ptrdiff_t last = (arguments.vectors - 1) * kVectorBytes;
+  const ptrdiff_t last = (channels - 1) / kLanes * kVectorBytes;
   byte* const output = arguments.output;
   const byte* const addend = arguments.addend;
   for (int r = 0; r < rows; ++r, sums += last + kVectorBytes) {
     const auto scaled = [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
-      return hn::ConvertTo(kFloats, access.get(sums + offset)) * as_floats(access.get(multipliers + offset));
+      return hn::ConvertTo(kFloats, access.get(sums + offset) - hn::Set(kInts, finish.shifted ? cpu::kSumShift : 0)) *
+             as_floats(access.get(multipliers + offset));
     };
     byte* const target = output + pixels[r];
     if (finish.kind == Finish::Kind::kActivations) {
@@ -62,8 +65,8 @@ HWY_NOINLINE void finish_apart(const byte* sums, int rows, const byte* multiplie
                             TERCEL_LAMBDA { return round_to_int(scaled(HWY_MIN(v * kVectorBytes, last), Whole{})); };
       const Bits first = part(0);
       const Bits second = part(1);
-      const Bits bytes = max_vectors(false) == 2 ? narrow(first, second, first, second, finish.zero_point)
-                                                 : narrow(first, second, part(2), part(3), finish.zero_point);
+      const Bits bytes = max_vectors(Form::kDense) == 2 ? narrow(first, second, first, second, finish.zero_point)
+                                                        : narrow(first, second, part(2), part(3), finish.zero_point);
       store_range(clamp_activations(bytes, finish.lowest, finish.highest), 0, channels, target);
     } else if (finish.kind == Finish::Kind::kSums) {
       std::memcpy(target, sums, 4 * channels);
@@ -106,24 +109,23 @@ TERCEL_INLINE void store_floats(Floats (&results)[kRows][kVectors], const Multip
 
 // Narrows four vectors at a time: one pixel of a wide panel, or two or four of a narrow one.
 template <int kRows, int kVectors>
-TERCEL_INLINE void store_activations(const Bits (&sums)[kRows][kVectors], const byte* multipliers,
+TERCEL_INLINE void store_activations(const Bits (&sums)[kRows][kVectors], const byte* multipliers, ptrdiff_t row_bytes,
                                      const MultiplyArguments& arguments, const ptrdiff_t* pixels) {
   constexpr int kSlots = kVectors == 3 ? 4 : kVectors;
   constexpr int kPixels = 4 / kSlots;
   constexpr int kCount = (kRows + kPixels - 1) / kPixels;
   Bits narrowed[kCount];
-  TERCEL_UNROLL for (int i = 0; i < kCount; ++i) {
-    const auto part = [&](int slot) TERCEL_LAMBDA {
-      const int v = HWY_MIN(slot % kSlots, kVectors - 1);
-      return round_to_int(hn::ConvertTo(kFloats, sums[HWY_MIN(i * kPixels + slot / kSlots, kRows - 1)][v]) *
-                          as_floats(load(multipliers + v * kVectorBytes)));
-    };
-    narrowed[i] = narrow(part(0), part(1), part(2), part(3), arguments.finish.zero_point);
-  }
-  if (arguments.finish.highest - arguments.finish.lowest < 255) {
-    TERCEL_UNROLL for (Bits& bytes : narrowed) bytes =
-        clamp_activations(bytes, arguments.finish.lowest, arguments.finish.highest);
-  }
+  with_shift(arguments.finish, [&]<bool kShifted>(int zero_point) TERCEL_LAMBDA {
+    TERCEL_UNROLL for (int i = 0; i < kCount; ++i) {
+      const auto part = [&](int slot) TERCEL_LAMBDA {
+        const int v = HWY_MIN(slot % kSlots, kVectors - 1);
+        return scale_sums<kShifted>(sums[HWY_MIN(i * kPixels + slot / kSlots, kRows - 1)][v],
+                                    multipliers + v * kVectorBytes, row_bytes);
+      };
+      narrowed[i] = narrow(part(0), part(1), part(2), part(3), zero_point);
+    }
+  });
+  clamp_all(narrowed, arguments.finish);
   byte* const output = arguments.output;
   const ptrdiff_t channels = arguments.channels;
   if (kHasMasks && channels != kVectors * kLanes) {
@@ -131,11 +133,8 @@ TERCEL_INLINE void store_activations(const Bits (&sums)[kRows][kVectors], const 
         store_range(narrowed[r / kPixels], r % kPixels * kSlots * kLanes, channels, output + pixels[r]);
     return;
   }
-  TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
-    alignas(kVectorBytes) byte buffer[kVectorBytes];
-    store(narrowed[r / kPixels], buffer);
-    std::memcpy(output + pixels[r], buffer + r % kPixels * kSlots * kLanes, kVectors * kLanes);
-  }
+  TERCEL_UNROLL for (int r = 0; r < kRows; ++r)
+      store_piece<kVectors * kLanes>(narrowed[r / kPixels], r % kPixels * kSlots * kLanes, output + pixels[r]);
 }
 
 // See weights/runs.h. The registers hold the 16-bit sums of a run, and the 32-bit ones wait in memory.
@@ -162,29 +161,56 @@ TERCEL_INLINE void sum_in_runs(Bits (&sums)[kRows][kVectors], const std::int32_t
   } while (tap != end);
 }
 
-template <Arithmetic kArithmetic, bool kDepthwise, int kRows, int kVectors>
+// `multipliers` has rows of `row_bytes`.
+template <class Sum, int kRows, int kVectors>
+TERCEL_INLINE void finish_tile(Sum (&sums)[kRows][kVectors], const byte* multipliers, ptrdiff_t row_bytes,
+                               const MultiplyArguments& arguments, const ptrdiff_t* pixels) {
+  constexpr bool kIntegers = std::is_same_v<Sum, Bits>;
+  const bool whole = arguments.channels == kVectors * kLanes;
+  if (HWY_UNLIKELY((!kHasMasks && !whole) || (kIntegers && arguments.finish.kind != Finish::Kind::kActivations))) {
+    const bool bare = kIntegers && whole && arguments.finish.kind == Finish::Kind::kSums;
+    alignas(kVectorBytes) byte apart[kRows][kVectors * kVectorBytes];
+    byte* const output = arguments.output;
+    TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
+      byte* const target = bare ? output + pixels[r] : apart[r];
+      TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) store(as_bits(sums[r][v]), target + v * kVectorBytes);
+    }
+    if (!bare) finish_apart(apart[0], kRows, kIntegers ? multipliers : nullptr, arguments, pixels);
+  } else if constexpr (kIntegers) {
+    store_activations(sums, multipliers, row_bytes, arguments, pixels);
+  } else if (kHasMasks && !whole) {
+    store_floats(sums, arguments, pixels, Prefix{4 * (arguments.channels - (kVectors - 1) * kLanes)});
+  } else {
+    store_floats(sums, arguments, pixels, Whole{});
+  }
+}
+
+template <Arithmetic kArithmetic, Form kForm, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(const MultiplyArguments& arguments, ptrdiff_t first, ptrdiff_t tiles,
                                  const byte*& ahead, ptrdiff_t ahead_step) {
   using Sum = SumOf<kArithmetic>;
+  constexpr hn::DFromV<Sum> kSums;
   constexpr ptrdiff_t kTapBytes = kVectors * kVectorBytes;
   const byte* upcoming = ahead;
-  const bool usual = (kHasMasks || arguments.channels == kVectors * kLanes) &&
-                     (kArithmetic == Arithmetic::kFloat || arguments.finish.kind == Finish::Kind::kActivations);
-  const bool bare = kArithmetic == Arithmetic::kPairs && !kDepthwise && arguments.finish.kind == Finish::Kind::kSums &&
-                    arguments.channels == kVectors * kLanes;
   for (; tiles > 0; --tiles, first += kRows) {
     const byte* weights = arguments.weights;
     const byte* rows[kRows];
     Sum sums[kRows][kVectors];
-    TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
-      rows[r] = arguments.input + arguments.input_pixels[first + r];
-      TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
-          hn::BitCast(hn::DFromV<Sum>(), load(weights + v * kVectorBytes));
+    TERCEL_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = arguments.input + arguments.input_pixels[first + r];
+    const auto start_from = [&](int r, const byte* source) TERCEL_LAMBDA {
+      TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::BitCast(kSums, load(source + v * kVectorBytes));
+    };
+    if (kForm == Form::kDense && HWY_UNLIKELY(arguments.partial != nullptr)) {
+      TERCEL_UNROLL for (int r = 0; r < kRows; ++r)
+          start_from(r, arguments.partial + HWY_MIN(first + r, arguments.pixels - 1) * kTapBytes);
+    } else {
+      TERCEL_UNROLL for (int r = 0; r < kRows; ++r) start_from(r, weights);
     }
     // Calls `body(row, vector, input, weights)` for each sum of the tile.
     const auto next_tap = [&](ptrdiff_t offset, const auto& body) TERCEL_LAMBDA {
       weights += kTapBytes;
-      if constexpr (!kDepthwise && kVectors > 1) {  // the tallest tile has no general register to spare
+      if constexpr (kForm != Form::kDepthwise &&
+                    kVectors > (kForm == Form::kFolded ? 3 : 1)) {  // the tallest tile has no general register to spare
         __builtin_prefetch(upcoming, 0, 2);
         upcoming += ahead_step;
       }
@@ -192,7 +218,12 @@ HWY_NOINLINE void multiply_tiles(const MultiplyArguments& arguments, ptrdiff_t f
       TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) factors[v] = load(weights + v * kVectorBytes);
       TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
         TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) {
-          body(r, v, kDepthwise ? load(rows[r] + offset + v * kVectorBytes) : broadcast(rows[r] + offset), factors[v]);
+          const byte* const input = rows[r] + offset;
+          body(r, v,
+               kForm == Form::kDepthwise ? load(input + v * kVectorBytes)
+               : kForm == Form::kFolded  ? broadcast_two(input)
+                                         : broadcast(input),
+               factors[v]);
         }
       }
     };
@@ -208,30 +239,23 @@ HWY_NOINLINE void multiply_tiles(const MultiplyArguments& arguments, ptrdiff_t f
     }
 
     const ptrdiff_t* pixels = arguments.output_pixels + first;
-    const byte* multipliers = kArithmetic == Arithmetic::kFloat ? nullptr : weights + kTapBytes;
-    if (bare) {
-      byte* const output = arguments.output;
+    if constexpr (kForm == Form::kFolded) {
+      Sum totals[kRows][(kVectors + 1) / 2];
       TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
-        byte* const target = output + pixels[r];
-        TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) store(as_bits(sums[r][v]), target + v * kVectorBytes);
+        TERCEL_UNROLL for (int v = 0; v < kVectors; v += 2) {
+          const Sum next = sums[r][HWY_MIN(v + 1, kVectors - 1)];
+          totals[r][v / 2] = hn::ConcatEven(kSums, next, sums[r][v]) + hn::ConcatOdd(kSums, next, sums[r][v]);
+        }
       }
-    } else if (HWY_UNLIKELY(!usual)) {
-      alignas(kVectorBytes) byte apart[kRows * kTapBytes];
-      TERCEL_UNROLL for (int i = 0; i < kRows * kVectors; ++i)
-          store(as_bits(sums[i / kVectors][i % kVectors]), apart + i * kVectorBytes);
-      finish_apart(apart, kRows, multipliers, arguments, pixels);
-    } else if constexpr (kArithmetic != Arithmetic::kFloat) {
-      store_activations(sums, multipliers, arguments, pixels);
-    } else if (kHasMasks && arguments.channels != kVectors * kLanes) {
-      store_floats(sums, arguments, pixels, Prefix{4 * (arguments.channels - (kVectors - 1) * kLanes)});
+      finish_tile(totals, weights + kTapBytes, kTapBytes, arguments, pixels);
     } else {
-      store_floats(sums, arguments, pixels, Whole{});
+      finish_tile(sums, weights + kTapBytes, kTapBytes, arguments, pixels);
     }
   }
   ahead = upcoming;
 }
 
-template <Arithmetic kArithmetic, bool kDepthwise, int kVectors>
+template <Arithmetic kArithmetic, Form kForm, int kVectors>
 void multiply_panel(const MultiplyArguments& arguments) {
   constexpr int kRows = tile_rows(kArithmetic, kVectors);
   constexpr int kFewRows = (kRows + 1) / 2;
@@ -246,66 +270,64 @@ void multiply_panel(const MultiplyArguments& arguments) {
   const bool evens_out = excess <= tiles && pixels > 1;
   const ptrdiff_t full = evens_out ? tiles - excess : tiles - 1;
   const ptrdiff_t done = full * kRows;
-  if (full > 0) multiply_tiles<kArithmetic, kDepthwise, kRows, kVectors>(arguments, 0, full, ahead, step);
+  if (full > 0) multiply_tiles<kArithmetic, kForm, kRows, kVectors>(arguments, 0, full, ahead, step);
   if (evens_out || pixels - done > kFewRows) {
-    multiply_tiles<kArithmetic, kDepthwise, kRows - 1, kVectors>(arguments, done, tiles - full, ahead, step);
+    multiply_tiles<kArithmetic, kForm, kRows - 1, kVectors>(arguments, done, tiles - full, ahead, step);
   } else if (pixels - done > 1) {
-    multiply_tiles<kArithmetic, kDepthwise, kFewRows, kVectors>(arguments, done, 1, ahead, step);
+    multiply_tiles<kArithmetic, kForm, kFewRows, kVectors>(arguments, done, 1, ahead, step);
   } else {
-    multiply_tiles<kArithmetic, kDepthwise, 1, kVectors>(arguments, done, 1, ahead, step);
+    multiply_tiles<kArithmetic, kForm, 1, kVectors>(arguments, done, 1, ahead, step);
   }
 }
 
-template <Arithmetic kArithmetic, bool kDepthwise, int kVectors = max_vectors(kDepthwise)>
+template <Arithmetic kArithmetic, Form kForm, int kVectors = max_vectors(kForm)>
 void multiply(const MultiplyArguments& arguments) {
   if constexpr (kVectors > 1) {
     if (arguments.vectors < kVectors) {
-      multiply<kArithmetic, kDepthwise, kVectors - 1>(arguments);
+      multiply<kArithmetic, kForm, kVectors - 1>(arguments);
       return;
     }
   }
-  multiply_panel<kArithmetic, kDepthwise, kVectors>(arguments);
+  multiply_panel<kArithmetic, kForm, kVectors>(arguments);
 }
 
 template <Arithmetic kArithmetic>
 double peak(int rounds) {
   constexpr int kSums = 12;
-  // Hides a vector's value from the compiler, at no cost.
-  const auto hide = []([[maybe_unused]] auto& vector) TERCEL_LAMBDA {
-#if HWY_TARGET == HWY_EMU128
-    asm volatile("" : "+m"(vector));
-#elif HWY_ARCH_X86
-    asm volatile("" : "+v"(vector.raw));
-#else
-    asm volatile("" : "+w"(vector.raw));
-#endif
-  };
   SumOf<kArithmetic> sums[kSums];
   TERCEL_UNROLL for (auto& sum : sums) sum = hn::Zero(hn::DFromV<SumOf<kArithmetic>>());
   Bits operand = as_bits(hn::Set(kFloats, 1.F));
   for (int round = 0; round < rounds; ++round) {
     TERCEL_UNROLL for (auto& sum : sums) {
-      hide(operand);
+      pin(operand);
       sum = accumulate<kArithmetic>(sum, operand, operand);
-      hide(sum);
+      pin(sum);
     }
   }
   return static_cast<double>(rounds) * kSums * kLanes * cpu::elements_per_lane(kArithmetic);
 }
 
-template <Arithmetic kArithmetic, bool kDepthwise>
+template <Arithmetic kArithmetic, Form kForm>
 consteval cpu::MultiplyKernel multiply_kernel() {
-  // Depthwise weights are too large, and too few, for runs.
-  constexpr bool kQuadsPay = kHasQuads && !(kDepthwise && kQuadsSaturate);
-  if constexpr (kArithmetic == Arithmetic::kFloat || (kArithmetic == Arithmetic::kPairs ? kHasPairs : kQuadsPay)) {
+  // Depthwise weights are too large, and too few, for runs. Only the widest vectors are hard to fill.
+  constexpr bool kQuadsPay = kHasQuads && (kForm == Form::kDense || !kQuadsSaturate);
+  constexpr bool kPairsPay = kHasPairs && kForm != Form::kFolded;
+  if constexpr ((kForm != Form::kFolded || kLanes >= 16) &&
+                (kArithmetic == Arithmetic::kFloat || (kArithmetic == Arithmetic::kPairs ? kPairsPay : kQuadsPay))) {
     const float per_lane = kArithmetic == Arithmetic::kFloat   ? 2.F
                            : kArithmetic == Arithmetic::kPairs ? 3.2F
                            : kQuadsSaturate                    ? 4.6F
                                                                : 8.F;
-    return {multiply<kArithmetic, kDepthwise>, max_vectors(kDepthwise), tile_rows(kArithmetic, max_vectors(kDepthwise)),
+    return {multiply<kArithmetic, kForm>, max_vectors(kForm), tile_rows(kArithmetic, max_vectors(kForm)),
             per_lane * kLanes, peak<kArithmetic>};
   }
   return {};
+}
+
+template <Form kForm>
+consteval auto multiply_kernels() {
+  return std::array{multiply_kernel<Arithmetic::kFloat, kForm>(), multiply_kernel<Arithmetic::kPairs, kForm>(),
+                    multiply_kernel<Arithmetic::kQuads, kForm>()};
 }
 
 }  // namespace

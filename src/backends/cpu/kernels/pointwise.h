@@ -60,9 +60,44 @@ TERCEL_INLINE Bits to_activations(const Floats (&scaled)[4], int zero_point) {
   return narrow(rounded(0), rounded(1), rounded(2), rounded(3), zero_point);
 }
 
+#ifdef TERCEL_HAS_SCALING
+// Wide vectors divide slowly, so two share a division. The polynomial is 2^f on [0, 1], good to 1e-7.
+void quick_swish(ConstBlock a, Block output, ptrdiff_t rows, ptrdiff_t columns, float alpha) {
+  constexpr int kCount = 8;
+  for_each_group<kCount>(
+      a, output, rows, 4 * columns, [&](const auto& sources, const auto& targets, auto access) TERCEL_LAMBDA {
+        Floats x[kCount];
+        Floats powers[kCount];
+        Floats sums[kCount];
+        const auto for_each = [](const auto& body)
+                                  TERCEL_LAMBDA { TERCEL_UNROLL for (int i = 0; i < kCount; ++i) body(i); };
+        for_each([&](int i) TERCEL_LAMBDA {
+          x[i] = as_floats(access.get(sources[i]));
+          powers[i] = least(x[i] * hn::Set(kFloats, alpha * -1.44269504F), hn::Set(kFloats, 60.F));
+          sums[i] = hn::Set(kFloats, 0.00187757667F);
+        });
+        for_each([&](int i) TERCEL_LAMBDA {
+          TERCEL_UNROLL for (const float term :
+                             {0.00898934009F, 0.0558263180F, 0.240153617F, 0.693153073F, 0.999999925F}) sums[i] =
+              hn::MulAdd(sums[i], fraction(powers[i]), hn::Set(kFloats, term));
+          sums[i] = times_power_of_two(sums[i], powers[i]) + hn::Set(kFloats, 1.F);
+        });
+        for_each([&](int i) TERCEL_LAMBDA {
+          access.put(as_bits(x[i] * (hn::Set(kFloats, 1.F) / (sums[i & ~1] * sums[i | 1]) * sums[i ^ 1])), targets[i]);
+        });
+      });
+}
+#endif
+
 template <Unary kKind, bool kFused>
 void unary(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff_t columns,
            const PointwiseParameters& parameters) {
+#ifdef TERCEL_HAS_SCALING
+  if constexpr (kFused && kKind == Unary::kSwish) {
+    quick_swish(a, output, rows, columns, parameters.function.alpha);
+    return;
+  }
+#endif
   if constexpr (is_transcendental(kKind)) {
     using Lanes = GroupLanes<kFused>;
     const FloatGroup alpha = Lanes::set(parameters.function.alpha);
@@ -115,20 +150,51 @@ void binary_activations(ConstBlock a, ConstBlock b, Block output, ptrdiff_t rows
   const int zero_point = parameters.output.zero_point;
   const int lowest = parameters.lowest;
   const int highest = parameters.highest;
+  const bool bounded = parameters.bounded;
+  using Reals = std::array<Floats, 4>;
+  const auto read = [&]<class Access>(const byte* source, bool one, const ByteScale& scale, Access access)
+                        TERCEL_LAMBDA {
+                          Reals reals;
+                          if (HWY_UNLIKELY(one)) {
+                            reals.fill(to_real(hn::Set(kInts, static_cast<Activation>(*source)), scale));
+                            return reals;
+                          }
+                          TERCEL_UNROLL for (int i = 0; i < 4; ++i) {
+                            reals[i] = to_real(std::is_same_v<Access, Whole> ? load_widened(source + i * kLanes)
+                                                                             : widen_quarter(access.get(source), i),
+                                               scale);
+                          }
+                          return reals;
+                        };
+  const auto write = [&](const Reals& left, const Reals& right, byte* target, auto access) TERCEL_LAMBDA {
+    Floats scaled[4];
+    TERCEL_UNROLL for (int i = 0; i < 4; ++i) scaled[i] = VectorMath::apply<kKind>(left[i], right[i]) * reciprocal;
+    Bits bytes = HWY_LIKELY(bounded) ? narrow(round_to_int(scaled[0]), round_to_int(scaled[1]), round_to_int(scaled[2]),
+                                              round_to_int(scaled[3]), zero_point)
+                                     : to_activations(scaled, zero_point);
+    if (highest - lowest < 255) {
+      bytes = clamp_activations(bytes, lowest, highest);
+      asm volatile("");  // a branch is cheaper than doing it always
+    }
+    access.put(bytes, target);
+  };
+  if (kKind == Binary::kMul && b.row_stride == 0 && a.column_stride != 0 && rows > 1) {  // a gain for each channel
+    constexpr ptrdiff_t kStrip = 16;
+    for (ptrdiff_t top = 0; top < rows; top += kStrip) {
+      for_each_vector(columns, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
+        const Reals gains = read(b.data + offset * b.column_stride, b.column_stride == 0, b_scale, access);
+        for (ptrdiff_t row = top; row < HWY_MIN(top + kStrip, rows); ++row) {
+          write(read(a.data + row * a.row_stride + offset, false, a_scale, access), gains,
+                output.data + row * output.row_stride + offset, access);
+        }
+      });
+    }
+    return;
+  }
   for_each_place(a, b, output, rows, columns,
-                 [&]<class Access>(const byte* left, const byte* right, byte* target, Access access) TERCEL_LAMBDA {
-                   const auto quarter = [&](const byte* source, ptrdiff_t stride, int index) TERCEL_LAMBDA {
-                     if (stride == 0) return hn::Set(kInts, static_cast<Activation>(*source));
-                     return std::is_same_v<Access, Whole> ? load_widened(source + index * kLanes)
-                                                          : widen_quarter(access.get(source), index);
-                   };
-                   Floats scaled[4];
-                   TERCEL_UNROLL for (int i = 0; i < 4; ++i) {
-                     scaled[i] = VectorMath::apply<kKind>(to_real(quarter(left, a.column_stride, i), a_scale),
-                                                          to_real(quarter(right, b.column_stride, i), b_scale)) *
-                                 reciprocal;
-                   }
-                   access.put(clamp_activations(to_activations(scaled, zero_point), lowest, highest), target);
+                 [&](const byte* left, const byte* right, byte* target, auto access) TERCEL_LAMBDA {
+                   write(read(left, a.column_stride == 0, a_scale, access),
+                         read(right, b.column_stride == 0, b_scale, access), target, access);
                  });
 }
 
@@ -199,6 +265,24 @@ void look_up(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdi
                    access.put(as_bits(hn::IfThenElse(hn::TestBit(bytes, hn::Set(kBytes, 0x80)), upper, lower)), target);
                  });
 }
+
+#ifdef TERCEL_HAS_EXTRAS
+void look_up_by_permutes(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff_t columns,
+                         const PointwiseParameters& parameters) {
+  Bits table[4];
+  for (ptrdiff_t i = 0; i < 4; ++i)
+    table[i] = load(reinterpret_cast<const byte*>(&parameters.table) + i * kVectorBytes);
+  for_each_place(
+      a, {}, output, rows, columns, [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
+        const hn::ScalableTag<std::int8_t> tag;
+        const Bits index = access.get(source);
+        const auto half = [&](int first) TERCEL_LAMBDA {
+          return hn::BitCast(tag, permute_bytes(table[first], table[first + 1], index));
+        };
+        access.put(as_bits(hn::IfThenElse(hn::BitCast(tag, index) < hn::Zero(tag), half(2), half(0))), target);
+      });
+}
+#endif
 
 }  // namespace
 }  // namespace tercel::TERCEL_VARIANT

@@ -132,10 +132,38 @@ void reduce_across(const ReduceArguments& given) {
   });
 }
 
+// For lines short enough for a byte to hold a position.
+template <bool kGreatest>
+void arg_extreme_bytes(const ReduceArguments& arguments) {
+  for_each_vector<Prefix>(arguments.lines, [&]<class Access>(ptrdiff_t first, Access access) TERCEL_LAMBDA {
+    const auto read = [&](ptrdiff_t row) TERCEL_LAMBDA {
+      return hn::BitCast(kActivations, access.get(arguments.input.data + row * arguments.input.row_stride + first));
+    };
+    auto records = read(0);
+    auto positions = hn::Zero(kActivations);
+    auto position = positions;
+    for (ptrdiff_t row = 1; row < arguments.length; ++row) {
+      const auto best = kGreatest ? hn::Max(records, read(row)) : hn::Min(records, read(row));
+      position += hn::Set(kActivations, 1);
+      positions = hn::IfThenElse(best == records, positions, position);
+      records = best;
+    }
+    alignas(kVectorBytes) std::uint8_t numbers[kVectorBytes];
+    hn::Store(hn::BitCast(kBytes, positions), kBytes, numbers);
+    auto* const output = reinterpret_cast<std::int64_t*>(arguments.output) + first;
+    const ptrdiff_t count = std::is_same_v<Access, Whole> ? kVectorBytes : arguments.lines - first;
+    for (ptrdiff_t i = 0; i < count; ++i) output[i] = numbers[i];
+  });
+}
+
 // The first of equals wins.
 template <bool kGreatest>
 void arg_extreme_across(const ReduceArguments& given) {
   const ReduceArguments arguments = given;
+  if (arguments.scale != nullptr && arguments.length <= 256) {
+    arg_extreme_bytes<kGreatest>(arguments);
+    return;
+  }
   constexpr ByteScale kAsStored;
   for_each_strip(arguments, [&]<int kVectors>(ptrdiff_t first, ptrdiff_t count, const ByteScale* scale) TERCEL_LAMBDA {
     const auto read = [&](ptrdiff_t row, int v) TERCEL_LAMBDA {

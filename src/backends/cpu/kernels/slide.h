@@ -20,11 +20,9 @@ HWY_NOINLINE void slide_tiles(const SlideArguments& given, ptrdiff_t first_byte,
   const SlideArguments a = given;  // a copy, which stores cannot alias
   const ptrdiff_t panel_bytes = (a.kernel_rows * kWidth + 1) * kVectorBytes;
   for (ptrdiff_t y = 0; y < a.rows; ++y) {
-    ptrdiff_t first_row = 0;
-    ptrdiff_t end_row = a.kernel_rows;
     const ptrdiff_t top = a.top + y * a.row_step;
-    while (first_row < end_row && top + first_row * a.row_dilation < 0) ++first_row;
-    while (first_row < end_row && top + (end_row - 1) * a.row_dilation >= a.input_rows) --end_row;
+    const ptrdiff_t first_row = HWY_MAX(-top, 0);
+    const ptrdiff_t end_row = HWY_MIN(a.kernel_rows, a.input_rows - top);
 
     for (ptrdiff_t start = 0; start < a.columns; start += kOutputs) {
       const ptrdiff_t x = HWY_MIN(start, a.columns - kOutputs);  // the last tile overlaps the one before
@@ -37,8 +35,8 @@ HWY_NOINLINE void slide_tiles(const SlideArguments& given, ptrdiff_t first_byte,
         rim_offsets[i] = ((inside ? column : left + kRim) - (left + kRim)) * a.input.column_stride;
         rim_masks[i] = hn::Set(kInts, inside ? -1 : 0);
       }
-      const byte* const corner = a.input.data + (top + first_row * a.row_dilation) * a.input.row_stride +
-                                 (left + kRim) * a.input.column_stride;
+      const byte* const corner =
+          a.input.data + (top + first_row) * a.input.row_stride + (left + kRim) * a.input.column_stride;
       const ptrdiff_t place = y * a.output.row_stride + x * a.output.column_stride;
       const byte* panel = a.weights + first_byte / kVectorBytes * panel_bytes;
       for (ptrdiff_t offset = first_byte; offset < end_byte; offset += kVectorBytes, panel += panel_bytes) {
@@ -47,7 +45,7 @@ HWY_NOINLINE void slide_tiles(const SlideArguments& given, ptrdiff_t first_byte,
         const byte* weights = panel + (1 + first_row * kWidth) * kVectorBytes;
         const byte* line = corner + offset;
         for (ptrdiff_t row = first_row; row < end_row;
-             ++row, weights += kWidth * kVectorBytes, line += a.row_dilation * a.input.row_stride) {
+             ++row, weights += kWidth * kVectorBytes, line += a.input.row_stride) {
           Floats factors[kWidth];
           TERCEL_UNROLL for (int k = 0; k < kWidth; ++k) factors[k] = as_floats(access.get(weights + k * kVectorBytes));
           const byte* next = line;
@@ -73,11 +71,11 @@ HWY_NOINLINE void slide_tiles(const SlideArguments& given, ptrdiff_t first_byte,
         if (a.addend != nullptr)
           for_each_output(a.addend + place + offset,
                           [&](Floats& sum, const byte* source) TERCEL_LAMBDA { sum += as_floats(access.get(source)); });
-        if (a.low != -kInfinity) {
-          TERCEL_UNROLL for (Floats& sum : sums) sum = greatest(hn::Set(kFloats, a.low), sum);
+        if (a.finish.low != -kInfinity) {
+          TERCEL_UNROLL for (Floats& sum : sums) sum = greatest(hn::Set(kFloats, a.finish.low), sum);
         }
-        if (a.high != kInfinity) {
-          TERCEL_UNROLL for (Floats& sum : sums) sum = least(hn::Set(kFloats, a.high), sum);
+        if (a.finish.high != kInfinity) {
+          TERCEL_UNROLL for (Floats& sum : sums) sum = least(hn::Set(kFloats, a.finish.high), sum);
         }
         for_each_output(a.output.data + place + offset,
                         [&](Floats sum, byte* target) TERCEL_LAMBDA { access.put(as_bits(sum), target); });
@@ -114,7 +112,7 @@ void slide(const SlideArguments& arguments) {
 // Emulated vectors do not stay in registers, and take minutes to compile.
 template <int kWidth, int kStride>
 consteval cpu::SlideKernel slide_kernel() {
-  if constexpr (HWY_TARGET != HWY_EMU128) return {kWidth, kStride, slide<kWidth, kStride>};
+  if constexpr (HWY_TARGET != HWY_EMU128) return {cpu::Arithmetic::kFloat, kWidth, kStride, slide<kWidth, kStride>};
   return {};
 }
 

@@ -23,6 +23,16 @@ enum class Arithmetic : std::uint8_t {
 };
 constexpr int elements_per_lane(Arithmetic arithmetic) { return 1 << static_cast<int>(arithmetic); }
 
+// What the lanes of a multiplying kernel read.
+enum class Form : std::uint8_t {
+  kDense,      // all the same four bytes of the input
+  kFolded,     // eight bytes, with two lanes for each channel: this fills vectors where there are few outputs
+  kDepthwise,  // each its own
+};
+
+// Adding it to a sum from 0 to 2^23 gives the bits of the float 2^23 + sum. See requantize.h.
+inline constexpr std::int32_t kSumShift = 0x4B000000;
+
 // How results are stored.
 struct Finish {
   enum class Kind : std::uint8_t { kFloats, kActivations, kSums };
@@ -32,6 +42,7 @@ struct Finish {
   int zero_point = 0;  // for activations
   int lowest = 0;
   int highest = 0;
+  bool shifted = false;  // the bias holds kSumShift
 };
 
 // Some pixels times one panel of weights. See multiply.h.
@@ -44,12 +55,13 @@ struct MultiplyArguments {
   const ptrdiff_t* output_pixels = nullptr;
   ptrdiff_t pixels = 0;
   const byte* weights = nullptr;
+  const byte* partial = nullptr;  // sums to start from in place of the bias, [pixel][vector]; or null
   // Where each step of the sum reads, from the pixel. Where quads saturate, the first tap of each run is complemented,
   // and a negative number follows the last.
   const std::int32_t* taps = nullptr;
   ptrdiff_t tap_count = 0;  // at least 1
   int vectors = 0;          // the panel's width
-  int channels = 0;         // to be stored; more than (vectors - 1) * lanes
+  int channels = 0;         // to be stored; they reach into the last vector
   Finish finish;
 };
 inline constexpr int kPixelSlack = 8;
@@ -64,31 +76,41 @@ struct MultiplyKernel {
   double (*peak)(int rounds) = nullptr;
 };
 
-// A rectangle of outputs of a float depthwise convolution. See slide.h.
+// A rectangle of outputs of a depthwise convolution. See slide.h and slide_bytes.h.
 struct SlideArguments {
   ConstBlock input;  // by row and by pixel
   ptrdiff_t input_rows = 0;
   ptrdiff_t input_columns = 0;
-  ptrdiff_t top =
-      0;  // where the first window starts. No window has more than half its width in the padding of one side.
+  // Where the first window starts. No window has more than half its width in the padding of one side.
+  ptrdiff_t top = 0;
   ptrdiff_t left = 0;
   ptrdiff_t kernel_rows = 0;
   ptrdiff_t row_step = 0;
-  ptrdiff_t row_dilation = 0;
   Block output;
   ptrdiff_t rows = 0;
   ptrdiff_t columns = 0;
-  ptrdiff_t channels = 0;
+  ptrdiff_t channels = 0;  // of bytes, no more than fill a vector
   const byte* weights = nullptr;
   const byte* addend = nullptr;  // as for MultiplyArguments
-  float low = -kInfinity;
-  float high = kInfinity;
+  Finish finish;
+  // For bytes.
+  const byte* padding = nullptr;  // the input's zero point, for as far as the windows of one row reach
+  int rounds = 1;                 // of weights, which add up to those of the layer
 };
 
+// That for bytes takes only square windows, with one stride for both axes.
 struct SlideKernel {
+  Arithmetic arithmetic = Arithmetic::kFloat;
   int width = 0;
   int stride = 0;
   void (*run)(const SlideArguments&) = nullptr;
+
+  // How many rows of output come from each four rows of bytes.
+  static constexpr int rows_together(int stride) { return stride == 1 ? 2 : 1; }
+  // How many bands of rows share each vector, when there are only `channels`.
+  static constexpr int bands_for(ptrdiff_t lanes, ptrdiff_t channels) {
+    return static_cast<int>(4 * lanes / (channels <= 16 ? 16 : channels <= 32 ? 32 : 64));
+  }
 };
 
 // Where the output of one Winograd patch goes: pixel (y, x) to output.data + y * row_stride + x * column_stride.
@@ -108,10 +130,9 @@ struct WinogradTile {
 struct WinogradKernel {
   Arithmetic arithmetic = Arithmetic::kFloat;
   int size = 0;  // 0 where the instruction set has no use for the kernel
-  // `pixels` lists the patch row by row. Point p goes to points + p * point_stride. What lies `ahead` of each
-  // pixel is fetched for a later patch.
-  void (*transform_input)(const byte* const* pixels, ptrdiff_t channels, byte* points, ptrdiff_t point_stride,
-                          ptrdiff_t ahead) = nullptr;
+  // `pixels` lists the patch row by row. Point p goes to points + p * point_stride.
+  void (*transform_input)(const byte* const* pixels, ptrdiff_t channels, byte* points,
+                          ptrdiff_t point_stride) = nullptr;
   void (*transform_output)(const byte* points, ptrdiff_t point_stride, const WinogradTile& tile) = nullptr;
 
   // The integer sums that come out exactly are those below this in magnitude.
@@ -130,8 +151,9 @@ struct PointwiseParameters {
   ByteScale a;
   ByteScale b;
   ByteScale output;
-  bool divide = false;  // by the output's scale, instead of multiplying by its reciprocal
-  int lowest = 0;       // bounds on activations that are written
+  bool divide = false;   // by the output's scale, instead of multiplying by its reciprocal
+  bool bounded = false;  // no result is NaN, or further than 2^30 steps from zero
+  int lowest = 0;        // bounds on activations that are written
   int highest = 0;
   std::array<std::uint8_t, 256> table{};
 };
@@ -178,9 +200,10 @@ struct Kernels {
   DType activation = DType::kUint8;
   bool quads_saturate = false;  // see simd/vectors.h
 
-  std::array<MultiplyKernel, 3> dense;  // by Arithmetic
-  std::array<MultiplyKernel, 3> depthwise;
-  std::array<SlideKernel, 5> slide;
+  bool shifts_sums = false;  // see requantize.h
+
+  std::array<std::array<MultiplyKernel, 3>, 3> multiplies;  // by Form and Arithmetic
+  std::array<SlideKernel, 10> slide;
   std::array<WinogradKernel, 4> winograd;
   // From activations to int16.
   void (*widen)(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns) = nullptr;
@@ -189,7 +212,7 @@ struct Kernels {
   void (*interleave)(const byte* activations, ptrdiff_t row_stride, byte* lanes, ptrdiff_t count) = nullptr;
 
   void (*copy)(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns, std::size_t element_size) = nullptr;
-  // target = the sum of weights[t] * sources[t], over rows of `count` floats.
+  // target = the sum of weights[t] * sources[t], over 2 to 4 rows of `count` floats.
   void (*mix)(const byte* const* sources, const float* weights, int taps, byte* target, ptrdiff_t count) = nullptr;
 
   // Row i of the target is the source's row sources[i], or with more taps a weighted sum of rows of floats. Sums round
@@ -206,11 +229,13 @@ struct Kernels {
   // For 16-bit numbers, where a `flip` of 0x8000 means unsigned.
   PointwiseKernel quantize_words = nullptr;
   PointwiseKernel dequantize_words = nullptr;
+  PointwiseKernel from_halves = nullptr;  // float16 to float32
   PointwiseKernel low_bytes = nullptr;
   PointwiseKernel high_bytes = nullptr;
   PointwiseKernel join_sums = nullptr;  // from int32 to float(a + 256 * b)
   PointwiseKernel look_up = nullptr;
-  PointwiseKernel clamp_bytes = nullptr;  // between the flips of `a` and `output`
+  PointwiseKernel look_up_by_permutes = nullptr;  // for IsaExtras::byte_permutes
+  PointwiseKernel clamp_bytes = nullptr;          // between the flips of `a` and `output`
 
   void (*max_pool)(const PoolArguments&) = nullptr;
   void (*max_pool_activations)(const PoolArguments&) = nullptr;
@@ -229,8 +254,11 @@ struct Kernels {
   ReduceKernel normalize_fused = nullptr;
   ReduceKernel softmax_fused = nullptr;
 
-  const MultiplyKernel& multiply(Arithmetic arithmetic, bool is_depthwise) const {
-    return (is_depthwise ? depthwise : dense)[static_cast<std::size_t>(arithmetic)];
+  const MultiplyKernel& multiply(Arithmetic arithmetic, Form form = Form::kDense) const {
+    return multiplies[static_cast<std::size_t>(form)][static_cast<std::size_t>(arithmetic)];
+  }
+  ptrdiff_t panel_lanes(Arithmetic arithmetic, Form form = Form::kDense) const {
+    return ptrdiff_t{multiply(arithmetic, form).max_vectors} * lanes;
   }
 };
 

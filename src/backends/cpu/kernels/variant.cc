@@ -5,6 +5,7 @@
 #include "backends/cpu/kernels/pool.h"
 #include "backends/cpu/kernels/reduce.h"
 #include "backends/cpu/kernels/slide.h"
+#include "backends/cpu/kernels/slide_bytes.h"
 #include "backends/cpu/kernels/winograd.h"
 #include "backends/cpu/kernels/words.h"
 
@@ -26,18 +27,19 @@ constinit const cpu::Kernels kKernels = {
     .lanes = kLanes,
     .activation = dtype_of<Activation>(),
     .quads_saturate = kQuadsSaturate,
-    .dense = {multiply_kernel<Arithmetic::kFloat, false>(), multiply_kernel<Arithmetic::kPairs, false>(),
-              multiply_kernel<Arithmetic::kQuads, false>()},
-    .depthwise = {multiply_kernel<Arithmetic::kFloat, true>(), multiply_kernel<Arithmetic::kPairs, true>(),
-                  multiply_kernel<Arithmetic::kQuads, true>()},
+
+    .shifts_sums = kShiftsSums,
+    .multiplies = {multiply_kernels<Form::kDense>(), multiply_kernels<Form::kFolded>(),
+                   multiply_kernels<Form::kDepthwise>()},
     .slide = {slide_kernel<3, 1>(), slide_kernel<3, 2>(), slide_kernel<5, 1>(), slide_kernel<5, 2>(),
-              slide_kernel<7, 1>()},
+              slide_kernel<7, 1>(), byte_slide_kernel<3, 1>(), byte_slide_kernel<3, 2>(), byte_slide_kernel<5, 1>(),
+              byte_slide_kernel<5, 2>(), byte_slide_kernel<7, 1>()},
     .winograd = {winograd_kernel<Arithmetic::kFloat, 2>(), winograd_kernel<Arithmetic::kFloat, 4>(),
                  winograd_kernel<Arithmetic::kPairs, 2>(), winograd_kernel<Arithmetic::kPairs, 4>()},
     .widen = widen,
     .interleave = interleave,
     .copy = copy,
-    .mix = mix,
+    .mix = mix<>,
     .resample = resample,
     .unary = for_each_kind<Unary>([](auto kind) { return &unary<kind(), false>; }),
     .unary_fused =
@@ -48,10 +50,14 @@ constinit const cpu::Kernels kKernels = {
     .dequantize = dequantize,
     .quantize_words = quantize_words,
     .dequantize_words = dequantize_words,
+    .from_halves = from_halves,
     .low_bytes = bytes_of_words<false>,
     .high_bytes = bytes_of_words<true>,
     .join_sums = join_sums,
     .look_up = look_up,
+#ifdef TERCEL_HAS_EXTRAS
+    .look_up_by_permutes = look_up_by_permutes,
+#endif
     .clamp_bytes = clamp_bytes,
     .max_pool = pool<FloatMaximum>,
     .max_pool_activations = pool<ActivationMaximum>,

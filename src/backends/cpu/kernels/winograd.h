@@ -112,14 +112,12 @@ TERCEL_INLINE void transform_patch(const byte* const* pixels, const Read& read, 
 }
 
 template <Arithmetic kArithmetic, int kSize>
-void winograd_input(const byte* const* pixels, ptrdiff_t channels, byte* points, ptrdiff_t point_stride,
-                    ptrdiff_t ahead) {
+void winograd_input(const byte* const* pixels, ptrdiff_t channels, byte* points, ptrdiff_t point_stride) {
   constexpr ptrdiff_t kElement = 4 / cpu::elements_per_lane(kArithmetic);
   for_each_vector<Prefix>(kElement * channels, [&]<class Access>(ptrdiff_t offset, Access access) TERCEL_LAMBDA {
     const auto read = [&](const byte* pixel) TERCEL_LAMBDA {
       const hn::Rebind<Activation, decltype(kShorts)> half;
       if constexpr (kArithmetic == Arithmetic::kFloat) {
-        __builtin_prefetch(pixel + offset + ahead, 0, 2);
         return as_floats(access.get(pixel + offset));
       } else if constexpr (std::is_same_v<Access, Whole>) {
         return hn::PromoteTo(kShorts, hn::LoadU(half, reinterpret_cast<const Activation*>(pixel) + offset / 2));

@@ -1,4 +1,4 @@
-// Elementwise kernels for 16-bit activations.
+// Elementwise kernels for 16-bit numbers.
 #pragma once
 
 #include "backends/cpu/kernels/pointwise.h"
@@ -65,6 +65,23 @@ void dequantize_words(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t ro
                        hn::Xor(load_words(source, count), hn::Set(kHalfShorts, static_cast<std::int16_t>(scale.flip)));
                    store_bytes(to_real(hn::PromoteTo(kInts, words), scale), 4 * count, target);
                  });
+}
+
+void from_halves(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff_t columns,
+                 const PointwiseParameters& /*parameters*/) {
+  for_each_lanes(
+      a, a, output, rows, columns, [&](const byte* source, const byte*, byte* target, ptrdiff_t count) TERCEL_LAMBDA {
+        // Moved into place, the bits of a finite half are a float 2^112 times too small, unless they are subnormal.
+        const Bits half = hn::PromoteTo(kInts, load_words(source, count));
+        const Bits size = hn::And(half, hn::Set(kInts, 0x7FFF));
+        const Bits rebased =
+            hn::ShiftLeft<13>(size) +
+            hn::IfThenElse(size < hn::Set(kInts, 0x7C00), hn::Set(kInts, 112 << 23), hn::Set(kInts, 224 << 23));
+        const Bits tiny = as_bits(hn::ConvertTo(kFloats, size) * hn::Set(kFloats, 0x1p-24F));
+        store_bytes(hn::Or(hn::IfThenElse(size < hn::Set(kInts, 0x400), tiny, rebased),
+                           hn::ShiftLeft<31>(hn::ShiftRight<15>(half))),
+                    4 * count, target);
+      });
 }
 
 template <bool kHigh>

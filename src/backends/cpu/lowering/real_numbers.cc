@@ -25,6 +25,16 @@ bool work_on_real_numbers(ir::Rewriter& rewriter, const ir::Node& node) {
   const auto in_bytes = [&](ir::ValueId id) { return ir::is_8_bit_activation(graph[id]); };
   const bool computes = node.op->kind == ir::Kind::kGeneral || node.op->kind == ir::Kind::kElementwise ||
                         (node.is("MaxPool") && ir::is_16_bit_activation(call.value(0)));
+  // Reductions and normalizations read bytes themselves, and rounding changes no number's rank.
+  const bool can_read_bytes =
+      node.type().starts_with("Reduce") || node.is("ArgMax") || node.is("ArgMin") || node.is("Normalize");
+  if (const ir::Node* before = can_read_bytes ? rewriter.producer(node.inputs[0]) : nullptr;
+      before != nullptr && before->is("Dequantize") && in_bytes(before->inputs[0]) && call.dtype() == DType::kFloat32 &&
+      !quantized(node.output())) {
+    ir::ValueIds inputs = node.inputs;
+    inputs[0] = before->inputs[0];
+    return rewriter.replace_all(node, rewriter.add_copy(node, inputs));
+  }
   if (!computes || (std::ranges::none_of(node.inputs, quantized) && std::ranges::none_of(node.outputs, quantized)))
     return false;
   if (node.is("Dequantize") ||
@@ -39,9 +49,7 @@ bool work_on_real_numbers(ir::Rewriter& rewriter, const ir::Node& node) {
     return rewriter.replace_all(node, rewriter.add_copy(node, inputs));
   }
 
-  // Reductions read bytes themselves, and rounding changes no number's rank.
-  const bool reads_bytes =
-      (node.type().starts_with("Reduce") || node.is("ArgMax") || node.is("ArgMin")) && in_bytes(node.inputs[0]);
+  const bool reads_bytes = can_read_bytes && in_bytes(node.inputs[0]);
   if (reads_bytes && !quantized(node.output())) return false;
   ir::ValueIds inputs = node.inputs;
   for (std::size_t i = reads_bytes ? 1 : 0; i < inputs.size(); ++i) inputs[i] = dequantized(graph, inputs[i]);

@@ -1,12 +1,19 @@
 #include "backends/cpu/steps/chain.h"
 
 #include <cctype>
+#include <numeric>
 
 #include "backends/cpu/lowering/lowering.h"
 #include "graph/quantization.h"
 
 namespace tercel::cpu {
 namespace {
+
+// The elements that go through a chain together.
+constexpr ptrdiff_t kPiece = 1024;
+struct alignas(kAlignment) Piece {
+  std::array<byte, 4 * kPiece> bytes;
+};
 
 ByteScale byte_scale_of(const Kernels& kernels, const ir::Value& value) {
   const Quantization& quantization = value.quantization.value();
@@ -34,7 +41,8 @@ Link link_for_table(const Kernels& kernels, const ByteTable& table) {
                     .a = {.flip = input_flip}, .output = {.flip = output_flip}, .lowest = lowest, .highest = highest}};
     }
   }
-  return {.kernel = kernels.look_up, .parameters = {.table = table}};
+  const bool permutes = kernels.look_up_by_permutes != nullptr && isa_extras().byte_permutes;
+  return {.kernel = permutes ? kernels.look_up_by_permutes : kernels.look_up, .parameters = {.table = table}};
 }
 
 Link choose_kernel(const Kernels& kernels, const ir::Call& call, bool inexact) {
@@ -55,12 +63,16 @@ Link choose_kernel(const Kernels& kernels, const ir::Call& call, bool inexact) {
         !ir::is_8_bit_activation(call.output()))
       return {};
     const IntegerRange range = range_of(kernels.activation);
-    return {.kernel = kernels.binary_activations[kind],
-            .parameters = {.a = byte_scale_of(kernels, call.value(0)),
-                           .b = byte_scale_of(kernels, call.value(1)),
-                           .output = byte_scale_of(kernels, call.output()),
-                           .lowest = static_cast<int>(range.lowest),
-                           .highest = static_cast<int>(range.highest)}};
+    PointwiseParameters parameters{.a = byte_scale_of(kernels, call.value(0)),
+                                   .b = byte_scale_of(kernels, call.value(1)),
+                                   .output = byte_scale_of(kernels, call.output()),
+                                   .lowest = static_cast<int>(range.lowest),
+                                   .highest = static_cast<int>(range.highest)};
+    const float a = 256 * std::abs(parameters.a.scale);
+    const float b = 256 * std::abs(parameters.b.scale);
+    parameters.bounded =
+        node.op->binary != Binary::kDiv && (a + b + a * b) * std::abs(1 / parameters.output.scale) < 0x1p30F;
+    return {.kernel = kernels.binary_activations[kind], .parameters = parameters};
   }
   if (node.is("Quantize") && is_real(call.value(0)) && is_activation(call.output())) {
     return {.kernel = is_8_bit(call.output().dtype) ? kernels.quantize : kernels.quantize_words,
@@ -70,6 +82,8 @@ Link choose_kernel(const Kernels& kernels, const ir::Call& call, bool inexact) {
     return {.kernel = is_8_bit(call.value(0).dtype) ? kernels.dequantize : kernels.dequantize_words,
             .parameters = {.a = byte_scale_of(kernels, call.value(0))}};
   }
+  if (node.is("Cast") && call.dtype() == DType::kFloat16 && is_real(call.output()))
+    return {.kernel = kernels.from_halves};
   if (node.is("Cast") && is_8_bit(call.dtype()) && is_real(call.output())) {
     return {
         .kernel = kernels.dequantize,
@@ -106,6 +120,10 @@ std::optional<Link> link_for(const Planner& planner, const ir::Node& node, ir::V
   if (takes_two && node.inputs[0] != node.inputs[1]) {
     link.other_first = node.inputs[1] == flowing;
     link.other = node.inputs[link.other_first ? 0 : 1];
+    if (link.other_first && node.op->binary == Binary::kMul) {  // the kernel is faster with a repeated operand second
+      link.other_first = false;
+      std::swap(link.parameters.a, link.parameters.b);
+    }
   }
   return link;
 }
@@ -168,32 +186,52 @@ Chain::Chain(const Kernels& kernels, std::span<const Link> links) {
 }
 
 void Chain::run(ConstBlock source, Block target, const ConstBlock* others, ptrdiff_t rows, ptrdiff_t columns) const {
-  constexpr ptrdiff_t kPiece = 1024;
-  struct alignas(kAlignment) Piece {
-    std::array<byte, 4 * kPiece> bytes;
+  // Where an operand is one short row for all, it is repeated, so that several rows can be taken as one of whole
+  // vectors.
+  const std::span<const ConstBlock> operands(others, others_);
+  const auto runs_on = [&](const auto& block) { return block.row_stride == columns * block.column_stride; };
+  const auto is_row = [&](const ConstBlock& other) { return other.row_stride == 0 && other.column_stride != 0; };
+  const ptrdiff_t least =
+      static_cast<ptrdiff_t>(kAlignment) / std::gcd<ptrdiff_t>(columns * source.column_stride, kAlignment);
+  const ptrdiff_t together = round_up(divide_up<ptrdiff_t>(kPiece / 8, columns), least);
+  if (together == 1 || together * columns > kPiece || rows < 4 * together || std::ranges::none_of(operands, is_row) ||
+      !runs_on(source) || !runs_on(target) ||
+      !std::ranges::all_of(operands, [&](const ConstBlock& other) { return is_row(other) || runs_on(other); })) {
+    run_in_pieces(source, target, others, rows, columns);
+    return;
+  }
+  const ptrdiff_t whole = rows / together;
+  const auto joined = [&](auto block, ptrdiff_t first) {
+    block.row_stride *= together;
+    block.data += first * block.row_stride;
+    return block;
   };
-  // An operand that is one short row for all is repeated to fill a piece, which can then be taken as one long row.
-  const auto is_repeated = [&](const ConstBlock& other) {
-    return other.row_stride == 0 && other.column_stride != 0 && columns < 128 &&
-           (columns % 32 == 0 ? rows * columns >= 4 * kPiece : rows >= 16);
-  };
-  if (links_.size() == 1 && (links_[0].other == ir::kAbsent || !is_repeated(others[0]))) {
+  std::array<Piece, kMaxOthers> repeats;  // NOLINT(*-member-init)
+  std::array<ConstBlock, kMaxOthers> body;
+  std::array<ConstBlock, kMaxOthers> rest;
+  for (std::size_t i = 0; i < others_; ++i) {
+    ConstBlock other = others[i];
+    if (is_row(other)) {
+      const ptrdiff_t bytes = columns * other.column_stride;
+      for (ptrdiff_t row = 0; row < together; ++row) std::copy_n(other.data, bytes, &repeats[i].bytes[row * bytes]);
+      other.data = repeats[i].bytes.data();
+    }
+    body[i] = joined(other, 0);
+    rest[i] = joined(other, whole);
+  }
+  run_in_pieces(joined(source, 0), joined(target, 0), body.data(), whole, together * columns);
+  if (rows % together > 0)
+    run_in_pieces(joined(source, whole), joined(target, whole), rest.data(), 1, rows % together * columns);
+}
+
+void Chain::run_in_pieces(ConstBlock source, Block target, const ConstBlock* others, ptrdiff_t rows,
+                          ptrdiff_t columns) const {
+  if (links_.size() == 1) {
     run_link(links_[0], source, links_[0].other == ir::kAbsent ? source : others[0], target, rows, columns);
     return;
   }
   const ptrdiff_t width = std::min(columns, kPiece);
   const ptrdiff_t height = kPiece / width;
-  std::array<Piece, kMaxOthers> repeats;  // NOLINT(*-member-init)
-  for (std::size_t i = 0; i < others_; ++i) {
-    if (!is_repeated(others[i])) continue;
-    byte* bytes = repeats[i].bytes.data();
-    const ptrdiff_t total = std::min(height, rows) * columns * others[i].column_stride;
-    for (ptrdiff_t done = std::copy_n(others[i].data, columns * others[i].column_stride, bytes) - bytes; done < total;
-         done *= 2) {
-      std::copy_n(bytes, std::min(done, total - done), bytes + done);
-    }
-  }
-
   std::array<Piece, 2> between;  // NOLINT(*-member-init)
   for (ptrdiff_t top = 0; top < rows; top += height) {
     for (ptrdiff_t left = 0; left < columns; left += width) {
@@ -201,18 +239,13 @@ void Chain::run(ConstBlock source, Block target, const ConstBlock* others, ptrdi
         block.data += top * block.row_stride + left * block.column_stride;
         return block;
       };
-      const auto other_piece = [&](std::size_t i) {
-        return is_repeated(others[i])
-                   ? ConstBlock{repeats[i].bytes.data(), columns * others[i].column_stride, others[i].column_stride}
-                   : piece_of(others[i]);
-      };
       const ptrdiff_t count = std::min(width, columns - left);
       ConstBlock flowing = piece_of(source);
       for (std::size_t i = 0, other = 0; i < links_.size(); ++i) {
         const Link& link = links_[i];
         const Block result = i + 1 == links_.size() ? piece_of(target)
                                                     : Block{between[i % 2].bytes.data(), count * link.size, link.size};
-        run_link(link, flowing, link.other == ir::kAbsent ? flowing : other_piece(other++), result,
+        run_link(link, flowing, link.other == ir::kAbsent ? flowing : piece_of(others[other++]), result,
                  std::min(height, rows - top), count);
         flowing = result;
       }

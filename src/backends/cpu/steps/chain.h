@@ -54,6 +54,9 @@ class Chain {
   void run(ConstBlock source, Block target, const ConstBlock* others, ptrdiff_t rows, ptrdiff_t columns) const;
 
  private:
+  void run_in_pieces(ConstBlock source, Block target, const ConstBlock* others, ptrdiff_t rows,
+                     ptrdiff_t columns) const;
+
   std::vector<Link> links_;
   std::size_t others_ = 0;
   double cycles_ = 0;
@@ -67,6 +70,11 @@ class PixelChain {
 
   bool empty() const { return chain_.empty(); }
   double cycles() const { return chain_.cycles(); }
+
+  // False if all pixels are treated alike.
+  bool counts_pixels() const {
+    return std::ranges::any_of(others_, [](const Operand& other) { return other.strides[0] != 0; });
+  }
 
   // The blocks have a row for each of `pixels`, which count through the whole output, and a column for each of
   // `channels`.

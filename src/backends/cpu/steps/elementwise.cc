@@ -13,7 +13,8 @@ class ElementwiseStep final : public Step {
  public:
   ElementwiseStep(Planner& planner, ir::ValueId input, const Followers& followers)
       : chain_(planner.kernels(), followers.links),
-        nest_(planner.machine(), make_nest(planner, input, followers), chain_.cycles()) {
+        nest_(planner.machine(), make_nest(planner, input, followers),
+              chain_.cycles() + kMemoryCycles * 2 * static_cast<double>(size_of(planner.graph()[input].dtype))) {
     tiles_ = nest_.tiles();
   }
 
@@ -65,13 +66,16 @@ class ElementwiseStep final : public Step {
 }  // namespace
 
 bool make_elementwise(Planner& planner, const ir::Node& node) {
-  const std::optional<Link> first = link_for(planner, node, node.input(0));
+  // The larger operand comes down the chain.
+  const auto count = [&](int input) { return element_count(planner.graph()[node.inputs[input]].shape); };
+  const ir::ValueId flowing = node.input(node.op->binary && count(1) > count(0) ? 1 : 0);
+  const std::optional<Link> first = link_for(planner, node, flowing);
   if (!first) return false;
   Followers followers = followers_of(planner, node.output(), Follow::kSameShape);
   followers.links.insert(followers.links.begin(), *first);
   followers.nodes.insert(followers.nodes.begin(), &node);
-  planner.add(std::make_unique<ElementwiseStep>(planner, node.inputs[0], followers),
-              suffix_for(followers.links).substr(1), followers.nodes);
+  planner.add(std::make_unique<ElementwiseStep>(planner, flowing, followers), suffix_for(followers.links).substr(1),
+              followers.nodes);
   return true;
 }
 

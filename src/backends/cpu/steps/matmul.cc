@@ -21,7 +21,7 @@ class MatMulStep final : public Step {
  public:
   MatMulStep(Planner& planner, const ir::Call& call, const Followers& followers)
       : kernels_(planner.kernels()),
-        kernel_(kernels_.multiply(Arithmetic::kFloat, false)),
+        kernel_(kernels_.multiply(Arithmetic::kFloat)),
         batch_(call.output().shape.begin(), call.output().shape.end() - 2),
         left_(matrices_of(planner, call.node().inputs[0], true)),
         right_(matrices_of(planner, call.node().inputs[1], call.attributes().flag("transpose_b"))),

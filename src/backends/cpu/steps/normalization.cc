@@ -24,7 +24,10 @@ class NormalizeStep final : public Step {
         width_(stage == Stage::kDenseLines ? split.length : split.inner),
         runs_(divide_up<int64_t>(split.length, kSumRun)),
         epsilon_(call.attributes().get("epsilon", 1e-5F)),
-        input_(planner.use(call.node().inputs[0])) {
+        input_(planner.use(call.node().inputs[0])),
+        size_(static_cast<ptrdiff_t>(size_of(call.value(0).dtype))) {
+    if (const auto& quantization = call.value(0).quantization)
+      reading_.a = {quantization->scale[0], quantization->zero_point[0]};
     for (const Operand& operand : partials) partials_.push_back(planner.use(operand, 0));
     if (stage >= Stage::kResult) {
       output_ = planner.use(followers.output);
@@ -64,10 +67,11 @@ class NormalizeStep final : public Step {
       const ReduceKernel kernel = stage_ == Stage::kSums
                                       ? kernels_.reduce_across[static_cast<std::size_t>(Reduction::kSum)]
                                       : kernels_.deviations_across;
-      kernel({.input = {frame[input_] + 4 * rows.first * width_, 4 * width_},
+      kernel({.input = {frame[input_] + size_ * rows.first * width_, size_ * width_},
               .lines = width_,
               .length = rows.count,
               .output = frame[partials_.back()] + 4 * unit * width_,
+              .scale = size_ == 1 ? &reading_.a : nullptr,
               .means = means_.in(frame)});
     }
   }
@@ -96,10 +100,12 @@ class NormalizeStep final : public Step {
     static constexpr PointwiseParameters kNone;
     for (ptrdiff_t row = rows.first; row < rows.end(); row += piece_rows_) {
       const ptrdiff_t count = std::min(piece_rows_, rows.end() - row);
-      const byte* source = frame[input_] + 4 * row * width_;
+      const byte* source = frame[input_] + size_ * row * width_;
       const Span pixels{row * width_ / channels_, count * width_ / channels_};
       const Block output{frame[output_] + pixels.first * output_pitch_, output_pitch_, output_size_};
       const Block piece{chain_.empty() ? output.data : piece_.in(frame), 4 * channels_, 4};
+      if (size_ == 1)
+        kernels_.dequantize({std::exchange(source, piece.data), 0, 1}, {}, piece, 1, count * width_, reading_);
       if (stage_ == Stage::kDenseLines) {
         dense_({.input = {source, 4 * width_},
                 .lines = count,
@@ -127,6 +133,8 @@ class NormalizeStep final : public Step {
   ptrdiff_t runs_;
   float epsilon_;
   Operand input_;
+  ptrdiff_t size_;
+  PointwiseParameters reading_;  // for an input of bytes
   std::vector<Operand> partials_;
   Operand output_;
   PixelChain chain_;
@@ -145,8 +153,8 @@ class NormalizeStep final : public Step {
 bool make_normalization(Planner& planner, const ir::Node& node) {
   using Stage = NormalizeStep::Stage;
   const ir::Call call = planner.call(node);
-  if (!node.is("Normalize") || call.value(0).dtype != DType::kFloat32 || call.output().dtype != DType::kFloat32 ||
-      call.rank() == 0)
+  if (!node.is("Normalize") || (call.value(0).dtype != DType::kFloat32 && !ir::is_8_bit_activation(call.value(0))) ||
+      call.output().dtype != DType::kFloat32 || call.rank() == 0)
     return false;
   const std::optional<ir::AxisSplit> split = ir::split_at(call.shape(), ir::reduced_axes(call));
   if (!split) return false;

@@ -46,7 +46,8 @@ class PoolStep final : public Step {
     const int64_t rows = call.shape()[0] * window_[0].output;
     const int64_t vectors = divide_up<int64_t>(channels_ * size_, int64_t{4} * planner.kernels().lanes);
     const double cycles = static_cast<double>(rows * window_[1].output * vectors) *
-                          (static_cast<double>(window_[0].kernel * window_[1].kernel) * 0.7 + 2);
+                              (static_cast<double>(window_[0].kernel * window_[1].kernel) * 0.7 + 2) +
+                          kMemoryCycles * static_cast<double>(call.value(0).size_bytes());
     rows_ = Partition(rows, planner.machine().tiles_for(cycles, rows));
     tiles_ = rows_.parts();
     if (!chain_.empty()) row_ = scratch_.reserve(window_[1].output * channels_ * size_);

@@ -7,10 +7,20 @@
 namespace tercel::cpu {
 namespace {
 
+constexpr int kMostTaps = 4;
+
 ir::ResizeTaps unchanged(int64_t length) {
   ir::ResizeTaps taps;
   for (int i = 0; i < length; ++i) taps.sources.push_back(i);
   return taps;
+}
+
+bool has_neighbouring_taps(const ir::ResizeTaps& taps) {
+  for (std::size_t first = 0; first < taps.sources.size(); first += taps.count) {
+    const auto [least, most] = std::ranges::minmax(std::span(taps.sources).subspan(first, taps.count));
+    if (most - least >= taps.count) return false;
+  }
+  return true;
 }
 
 class ResizeStep final : public Step {
@@ -32,64 +42,74 @@ class ResizeStep final : public Step {
         input_pitch_(input_.strides[axis]),
         output_pitch_(axis + 2 == call.rank() ? output_.pitch() : channels_ * size_) {
     const int64_t rows = element_count(call.output().shape, 0, axis);
-    const double per_pixel = (1.0 * across_.count * static_cast<double>(size_) / 4 / kernels_.lanes + chain_.cycles()) *
-                                 static_cast<double>(channels_) +
-                             3;
+    const ptrdiff_t bytes = channels_ * size_;
+    const double per_pixel = static_cast<double>(bytes * down_.count) / 4 / kernels_.lanes +
+                             kMemoryCycles * static_cast<double>(bytes) +
+                             chain_.cycles() * static_cast<double>(channels_) + 1;
     rows_ = Partition(rows, planner.machine().tiles_for(static_cast<double>(rows * output_columns_) * per_pixel, rows));
     tiles_ = rows_.parts();
-    mixed_ = scratch_.reserve(input_columns_ * channels_ * size_);
-    piece_ = std::max<ptrdiff_t>(planner.machine().level1_bytes / 4 / (channels_ * size_), 1);
-    spread_ = scratch_.reserve(piece_ * channels_ * size_);
+    piece_ = round_up<ptrdiff_t>(divide_up<ptrdiff_t>(planner.machine().level1_bytes / 2 / (down_.count + 2), bytes),
+                                 bytes % kAlignment == 0 ? 1 : kernels_.lanes);
+    piece_ = std::min(piece_, output_columns_);
+    copy_ = scratch_.reserve(input_columns_ * bytes);
+    for (int tap = 0; tap < down_.count; ++tap) lines_[tap] = scratch_.reserve(piece_ * bytes);
+    mixed_ = scratch_.reserve(piece_ * bytes);
   }
 
   void run(int64_t tile, const Frame& frame) const override {
-    const Span rows = rows_[tile];
+    for (ptrdiff_t first = 0; first < output_columns_; first += piece_)
+      run_strip(frame, rows_[tile], {first, std::min(piece_, output_columns_ - first)});
+  }
+
+ private:
+  // Rows of the input are first given the output's width, and kept for as long as rows of the output need them.
+  void run_strip(const Frame& frame, Span rows, Span columns) const {
     const ptrdiff_t bytes = channels_ * size_;
+    const ptrdiff_t output_rows = std::ssize(down_.sources) / down_.count;
+    std::array<ptrdiff_t, kMostTaps> kept{-1, -1, -1, -1};
     for (ptrdiff_t row = rows.first; row < rows.end(); ++row) {
-      const ConstBlock line = mix_rows(frame, row);
-      // Blending writes whole vectors, which only the scratch memory has room for.
-      const bool direct = chain_.empty() && (across_.count == 1 || channels_ % kernels_.lanes == 0);
-      for (ptrdiff_t first = 0; first < output_columns_; first += piece_) {
-        const Span pixels{row * output_columns_ + first, std::min(piece_, output_columns_ - first)};
-        const Block output{frame[output_] + pixels.first * output_pitch_, output_pitch_,
-                           static_cast<ptrdiff_t>(output_.strides.back())};
-        const Block target = direct ? output : Block{spread_.in(frame), bytes, size_};
-        const float* weights = across_.count == 1 ? nullptr : &across_.weights[first * across_.count];
-        kernels_.resample(line, &across_.sources[first * across_.count], weights, across_.count, target, pixels.count,
-                          bytes);
-        if (!chain_.empty()) {
-          chain_.run(frame, target, output, pixels, {0, channels_});
-        } else if (!direct) {
-          kernels_.copy(target, output, pixels.count, channels_, size_);
-        }
+      const ptrdiff_t first_tap = row % output_rows * down_.count;
+      const ptrdiff_t top = row / output_rows * input_rows_;
+      std::array<const byte*, kMostTaps> lines{};
+      for (int tap = 0; tap < down_.count; ++tap) {
+        const ptrdiff_t source = top + down_.sources[first_tap + tap];
+        const ptrdiff_t place = source & (down_.count - 1);  // the taps of a row are neighbours
+        if (std::exchange(kept[place], source) != source) widen_row(frame, source, columns, lines_[place].in(frame));
+        lines[tap] = lines_[place].in(frame);
+      }
+      const Span pixels{row * output_columns_ + columns.first, columns.count};
+      const Block output{frame[output_] + pixels.first * output_pitch_, output_pitch_,
+                         static_cast<ptrdiff_t>(output_.strides.back())};
+      ConstBlock result{lines[0], bytes, size_};
+      if (down_.count > 1) {
+        byte* const target = chain_.empty() && output_pitch_ == bytes ? output.data : mixed_.in(frame);
+        kernels_.mix(lines.data(), &down_.weights[first_tap], down_.count, target, pixels.count * channels_);
+        result.data = target;
+      }
+      if (!chain_.empty()) {
+        chain_.run(frame, result, output, pixels, {0, channels_});
+      } else if (result.data != output.data && output_pitch_ == bytes) {
+        std::copy_n(result.data, pixels.count * bytes, output.data);
+      } else if (result.data != output.data) {
+        kernels_.copy(result, output, pixels.count, channels_, size_);
       }
     }
   }
 
- private:
-  // The input's pixels for one row of the output.
-  ConstBlock mix_rows(const Frame& frame, ptrdiff_t row) const {
-    const ptrdiff_t output_rows = std::ssize(down_.sources) / down_.count;
-    const ptrdiff_t first_tap = row % output_rows * down_.count;
-    std::array<const byte*, 4> sources{};
-    for (int tap = 0; tap < down_.count; ++tap) {
-      sources[tap] = frame[input_] +
-                     (row / output_rows * input_rows_ + down_.sources[first_tap + tap]) * input_columns_ * input_pitch_;
+  void widen_row(const Frame& frame, ptrdiff_t row, Span columns, byte* target) const {
+    const ptrdiff_t bytes = channels_ * size_;
+    const auto sources =
+        std::span(across_.sources).subspan(columns.first * across_.count, columns.count * across_.count);
+    ConstBlock line{frame[input_] + row * input_columns_ * input_pitch_, input_pitch_, size_};
+    if (across_.count > 1 && channels_ % kernels_.lanes != 0) {  // blending reads whole vectors
+      const auto [least, most] = std::ranges::minmax(sources);
+      kernels_.copy({line.data + least * input_pitch_, input_pitch_, size_},
+                    {copy_.in(frame) + least * bytes, bytes, size_}, most + 1 - least, channels_, size_);
+      line = {copy_.in(frame), bytes, size_};
     }
-    const ConstBlock nearest{sources[0], input_pitch_, size_};
-    if (down_.count == 1 && across_.count == 1) return nearest;
-    const Block mixed{mixed_.in(frame), channels_ * size_, size_};
-    if (down_.count == 1) {
-      kernels_.copy(nearest, mixed, input_columns_, channels_, size_);
-      return mixed;
-    }
-    const ptrdiff_t together = input_pitch_ == mixed.row_stride ? input_columns_ : 1;
-    for (ptrdiff_t column = 0; column < input_columns_; column += together) {
-      kernels_.mix(sources.data(), &down_.weights[first_tap], down_.count, mixed.data + column * mixed.row_stride,
-                   together * channels_);
-      for (int tap = 0; tap < down_.count; ++tap) sources[tap] += input_pitch_;
-    }
-    return mixed;
+    kernels_.resample(line, sources.data(),
+                      across_.count == 1 ? nullptr : &across_.weights[columns.first * across_.count], across_.count,
+                      {target, bytes, size_}, columns.count, bytes);
   }
 
   const Kernels& kernels_;
@@ -107,8 +127,9 @@ class ResizeStep final : public Step {
   ptrdiff_t output_pitch_;
   Partition rows_;
   ptrdiff_t piece_ = 1;  // pixels of a row that are finished together
+  Reserved<> copy_;
+  std::array<Reserved<>, kMostTaps> lines_;
   Reserved<> mixed_;
-  Reserved<> spread_;
 };
 
 }  // namespace
@@ -120,7 +141,8 @@ bool make_resize(Planner& planner, const ir::Node& node) {
   for (int axis = 0; axis < call.rank(); ++axis) {
     const std::optional<ir::ResizeTaps> taps = ir::resize_taps(call, axis);
     if (!taps) continue;
-    if (taps->count > 4 || taps->count == 3 || (taps->count > 1 && call.output().dtype != DType::kFloat32))
+    if (taps->count > kMostTaps || taps->count == 3 || !has_neighbouring_taps(*taps) ||
+        (taps->count > 1 && call.output().dtype != DType::kFloat32))
       return false;
     axes.push_back(axis);
   }

@@ -14,7 +14,7 @@ std::shared_ptr<const PackedWeights> WeightCache::find_or_pack(const WeightKey& 
   std::vector<XXH128_hash_t> parts;
   const auto digest = [](const auto& range) { return XXH3_128bits(range.data(), std::span(range).size_bytes()); };
   const Ints settings = {static_cast<int64_t>(filter.weights.dtype()), filter.groups, filter.dilated ? 1 : 0,
-                         filter.input_zero_point};
+                         filter.input_zero_point, filter.rectified ? 1 : 0};
   parts = {digest(std::span(bytes_of(filter.weights), filter.weights.size_bytes())),
            digest(filter.weights.shape()),
            digest(settings),

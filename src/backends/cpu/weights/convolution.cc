@@ -44,17 +44,27 @@ struct Runs {
 };
 
 // Groups narrower than a vector share one, each with zeros for the inputs of the others.
-std::vector<Span> dense_panels(const Kernels& kernels, const MultiplyKernel& kernel, const Filter& filter) {
+std::vector<Span> dense_panels(const Kernels& kernels, Arithmetic arithmetic, const Filter& filter, bool same_widths) {
   const int64_t width = filter.outputs() / filter.groups;
   const int64_t together = std::max<int64_t>(kernels.lanes / width, 1) * width;
   std::vector<Span> panels;
   for (int64_t first = 0; first < filter.outputs(); first += together) {
     const Span channels{static_cast<ptrdiff_t>(first),
                         static_cast<ptrdiff_t>(std::min(together, filter.outputs() - first))};
-    for (const Span panel : cut_into_panels(kernels, kernel, channels)) panels.push_back(panel);
+    for (const Span panel : cut_into_panels(channels, kernels.panel_lanes(arithmetic))) {
+      panels.push_back(panel);
+      // A panel of one vector spends its time loading, so it takes one from a wide neighbour.
+      if (same_widths || panel.first == first || panel.count > kernels.lanes ||
+          panels.end()[-2].count < 4 * kernels.lanes)
+        continue;
+      panels.end()[-2].count -= kernels.lanes;
+      panels.back() = {panel.first - kernels.lanes, panel.count + kernels.lanes};
+    }
   }
   return panels;
 }
+
+bool may_join_columns(const Filter& filter) { return filter.groups == 1 && !filter.dilated && filter.columns() > 1; }
 
 }  // namespace
 
@@ -74,15 +84,16 @@ bool sums_fit(const Filter& filter) {
 
 ArithmeticChoice choose_arithmetic(const Kernels& kernels, const Filter& filter) {
   if (!filter.quantization) return {};
-  const MultiplyKernel& pairs = kernels.multiply(Arithmetic::kPairs, filter.is_depthwise());
-  const MultiplyKernel& quads = kernels.multiply(Arithmetic::kQuads, filter.is_depthwise());
+  const Form form = filter.is_depthwise() ? Form::kDepthwise : Form::kDense;
+  const MultiplyKernel& pairs = kernels.multiply(Arithmetic::kPairs, form);
+  const MultiplyKernel& quads = kernels.multiply(Arithmetic::kQuads, form);
   if (pairs.run == nullptr || quads.run == nullptr)
     return {pairs.run == nullptr ? Arithmetic::kQuads : Arithmetic::kPairs};
 
   // Quads are faster unless too many taps have to be repeated, which also cuts their runs short. A few panels show how
   // many.
   constexpr int64_t kSamples = 4;
-  const std::vector<Span> panels = dense_panels(kernels, quads, filter);
+  const std::vector<Span> panels = dense_panels(kernels, Arithmetic::kQuads, filter, true);
   const int64_t length = filter.rows() * filter.columns() * filter.depth();
   std::vector<std::int16_t> weights(round_up<int64_t>(length, 4));
   int64_t sampled = 0;
@@ -105,22 +116,48 @@ ArithmeticChoice choose_arithmetic(const Kernels& kernels, const Filter& filter)
   return {Arithmetic::kQuads, quad_cost / 2 * quads.macs_per_cycle / pairs.macs_per_cycle};
 }
 
-PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic) {
+FormChoice choose_form(const Kernels& kernels, Arithmetic arithmetic, int64_t outputs, int64_t runs, int64_t length) {
   const int64_t per_lane = elements_per_lane(arithmetic);
+  const double per_vector = static_cast<double>(per_lane * kernels.lanes) / kernels.multiply(arithmetic).macs_per_cycle;
+  const auto cycles = [&](int64_t fold) {
+    const auto vectors = static_cast<double>(divide_up<int64_t>(outputs * fold, kernels.lanes));
+    // Each tap has to load its input and its weights, which takes longer than one or two multiplications.
+    const double per_tap = std::max(vectors * per_vector, kernels.lanes >= 16 ? 1 + vectors / 9 : 0.6);
+    return static_cast<double>(runs * divide_up(length, per_lane * fold)) * per_tap +
+           (fold > 1 ? 1.5 * std::ceil(vectors / 2) : 0);
+  };
+  const bool may_fold = 2 * outputs <= kernels.panel_lanes(arithmetic, Form::kFolded) && length >= 2 * per_lane;
+  return may_fold && cycles(2) < cycles(1) ? FormChoice{Form::kFolded, cycles(2)} : FormChoice{Form::kDense, cycles(1)};
+}
+
+FormChoice choose_form(const Kernels& kernels, Arithmetic arithmetic, const Filter& filter) {
+  const int64_t joined = may_join_columns(filter) ? filter.columns() : 1;
+  const int64_t sharing = std::clamp<int64_t>(kernels.lanes / (filter.outputs() / filter.groups), 1, filter.groups);
+  // Groups are never folded.
+  const int64_t outputs =
+      filter.groups == 1 ? filter.outputs() : std::max<int64_t>(filter.outputs(), kMaxPanelChannels);
+  return choose_form(kernels, arithmetic, outputs, filter.rows() * filter.columns() / joined,
+                     joined * sharing * filter.depth());
+}
+
+PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic, bool same_widths) {
+  const Form form = choose_form(kernels, arithmetic, filter).form;
+  const int64_t fold = form == Form::kFolded ? 2 : 1;
+  const int64_t per_lane = elements_per_lane(arithmetic) * fold;
   const int64_t width = filter.outputs() / filter.groups;
   const int64_t length = filter.rows() * filter.columns() * filter.depth();
-  const bool joins = filter.groups == 1 && !filter.dilated && filter.columns() > 1 && filter.depth() % per_lane != 0;
+  const bool joins = may_join_columns(filter) && filter.depth() % per_lane != 0;
   const int64_t own = joins ? filter.columns() * filter.depth() : filter.depth();
   const auto runs_of = [&](Span channels) {
     return Runs{filter.rows(), joins ? 1 : filter.columns(), divide_up<int64_t>(channels.count, width) * own, per_lane};
   };
 
-  const std::vector<Span> panels = dense_panels(kernels, kernels.multiply(arithmetic, false), filter);
-  PanelWriter writer(kernels, arithmetic, false);
+  const std::vector<Span> panels = dense_panels(kernels, arithmetic, filter, same_widths);
+  PanelWriter writer(kernels, arithmetic, form);
   writer.weights().joins_columns = joins;
   int64_t lanes = 0;
   for (const Span channels : panels)
-    lanes += runs_of(channels).elements() / per_lane * round_up<int64_t>(channels.count, kernels.lanes);
+    lanes += runs_of(channels).elements() / per_lane * round_up<int64_t>(channels.count * fold, kernels.lanes);
   writer.reserve(std::ssize(panels), lanes);
 
   std::vector<float> floats;
@@ -155,8 +192,8 @@ PackedWeights pack_depthwise(const Kernels& kernels, const Filter& filter, Arith
   const int64_t columns = filter.columns();
   const int64_t length = filter.rows() * columns;
   const std::vector<Span> panels =
-      cut_into_panels(kernels, {.max_vectors = panel_vectors}, {0, static_cast<ptrdiff_t>(filter.outputs())});
-  PanelWriter writer(kernels, arithmetic, true);
+      cut_into_panels({0, static_cast<ptrdiff_t>(filter.outputs())}, ptrdiff_t{panel_vectors} * kernels.lanes);
+  PanelWriter writer(kernels, arithmetic, Form::kDepthwise);
   const int64_t most_taps = divide_up(phases.back() + filter.rows(), per_lane) * columns;
   writer.reserve(std::ssize(phases) * std::ssize(panels),
                  std::ssize(phases) * most_taps * round_up<int64_t>(filter.outputs(), kernels.lanes));

@@ -28,11 +28,12 @@ struct Panel {
   int tap_count = 0;
   // Its bias or its scaled sums may not fit 32 bits. The kernel then gives bare sums, to be finished one by one.
   bool wide = false;
+  bool shifted = false;  // see kernels/requantize.h
 };
 
 struct PackedWeights {
   Arithmetic arithmetic = Arithmetic::kFloat;
-  bool depthwise = false;
+  Form form = Form::kDense;
   bool joins_columns = false;  // taps run on from one pixel into the next, so the input must be dense
   std::vector<Panel> panels;
   std::vector<Tap> taps;
@@ -53,6 +54,7 @@ struct Filter {
   std::optional<Quantization> quantization;
   ir::IntegerProduct product;
   int input_zero_point = 0;
+  bool rectified = false;  // the output is of bytes, and its zero point is their lowest
 
   int64_t outputs() const { return weights.shape()[0]; }
   int64_t rows() const { return weights.shape()[1]; }
@@ -71,7 +73,21 @@ struct ArithmeticChoice {
 // The fastest arithmetic that is exact.
 ArithmeticChoice choose_arithmetic(const Kernels& kernels, const Filter& filter);
 
-PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic);
+// How a matrix with `outputs` columns is multiplied, where each sum reads `runs` runs of `length` neighbouring
+// elements.
+struct FormChoice {
+  Form form = Form::kDense;
+  double cycles = 0;  // for one pixel
+};
+FormChoice choose_form(const Kernels& kernels, Arithmetic arithmetic, int64_t outputs, int64_t runs, int64_t length);
+FormChoice choose_form(const Kernels& kernels, Arithmetic arithmetic, const Filter& filter);
+
+// With `same_widths`, all panels but the last are as wide as the kernel takes.
+PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic, bool same_widths);
+
+// For kernels/slide_bytes.h, with a panel's rounds as its `tap_count`. No channel may be wide.
+PackedWeights pack_sliding_bytes(const Kernels& kernels, const Filter& filter, const SlideKernel& kernel);
+bool has_wide_channel(const Filter& filter);
 
 // In integers, a lane holds one channel of 2 or 4 rows, and a tap's `row` counts such groups of rows. A window need not
 // start at the top of a group, so there are panels for each phase in `phases`: all those of the first, then the next.

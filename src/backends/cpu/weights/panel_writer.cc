@@ -26,8 +26,7 @@ void centre_run(const byte* stored, std::int16_t* target, int64_t count, int zer
 
 }  // namespace
 
-std::vector<Span> cut_into_panels(const Kernels& kernels, const MultiplyKernel& kernel, Span channels) {
-  const ptrdiff_t width = ptrdiff_t{kernel.max_vectors} * kernels.lanes;
+std::vector<Span> cut_into_panels(Span channels, ptrdiff_t width) {
   std::vector<Span> panels;
   for (ptrdiff_t first = channels.first; first < channels.end(); first += width)
     panels.push_back({first, std::min(width, channels.end() - first)});
@@ -49,8 +48,34 @@ WeightTotals totals_of(const Filter& filter, int64_t channel, std::span<const st
     magnitude += std::max<std::int16_t>(weight, static_cast<std::int16_t>(-weight));
   }
   const double bound = 255.0 * magnitude + std::abs(static_cast<double>(filter.product.bias[channel]));
-  const bool fits = bound < 0x1p31 && bound * std::abs(filter.product.multiplier[channel]) < 0x1p30;
-  return {sum, magnitude, !fits};
+  const float multiplier = filter.product.multiplier[channel];
+  const bool fits = bound < 0x1p31 && bound * std::abs(multiplier) < 0x1p30;
+  // Shifted sums from 2^23 up must saturate, and not overflow on the way.
+  const bool in_range =
+      bound < 0x1p23 ? multiplier < 0x1p30F : bound < 0x1p26 && multiplier >= 0x1p-15F && multiplier < 1;
+  return {sum, magnitude, !fits, fits && multiplier >= 0 && in_range};
+}
+
+void write_integer_ends(const Kernels& kernels, const Filter& filter, std::span<const WeightTotals> totals,
+                        const std::function<int(int, int)>& channel_at, int rows_between, Panel& panel, byte* target) {
+  panel.wide = std::ranges::any_of(totals, &WeightTotals::wide);
+  panel.shifted = kernels.shifts_sums && filter.rectified && std::ranges::all_of(totals, &WeightTotals::may_shift);
+  const int lanes = panel.vectors * kernels.lanes;
+  std::array<std::int32_t, kMaxPanelChannels> bias{};
+  std::array<float, 2 * kMaxPanelChannels> multipliers{};
+  for (int lane = 0; lane < lanes; ++lane) {
+    if (const int c = channel_at(0, lane); c >= 0) {  // the bias may wrap; the sum cannot
+      bias[lane] =
+          static_cast<std::int32_t>((panel.wide ? 0 : filter.product.bias[panel.first_channel + c]) -
+                                    int64_t{filter.input_zero_point} * totals[c].sum + (panel.shifted ? kSumShift : 0));
+    }
+    if (const int c = channel_at(1, lane); c >= 0)
+      multipliers[lane] = filter.product.multiplier[panel.first_channel + c];
+    multipliers[lanes + lane] = -0x1p23F * multipliers[lane];
+  }
+  const std::size_t row_bytes = std::size_t{4} * lanes;
+  std::memcpy(target, bias.data(), row_bytes);
+  std::memcpy(target + (rows_between + 1) * row_bytes, multipliers.data(), 2 * row_bytes);
 }
 
 void mark_large_quads(const Kernels& kernels, const std::int16_t* weights, std::span<std::uint8_t> marks) {
@@ -69,11 +94,11 @@ void mark_large_quads(const Kernels& kernels, const std::int16_t* weights, std::
     mark[tap] |= static_cast<std::uint8_t>((is_large(weights + 4 * tap) | is_large(weights + 4 * tap + 2)) < 0);
 }
 
-PanelWriter::PanelWriter(const Kernels& kernels, Arithmetic arithmetic, bool depthwise)
-    : kernels_(kernels), packed_{arithmetic, depthwise} {}
+PanelWriter::PanelWriter(const Kernels& kernels, Arithmetic arithmetic, Form form)
+    : kernels_(kernels), packed_{arithmetic, form}, fold_(form == Form::kFolded ? 2 : 1) {}
 
 void PanelWriter::reserve(int64_t panels, int64_t lanes) {
-  capacity_ = 4 * (lanes + panels * 2 * kMaxPanelChannels);
+  capacity_ = 4 * (lanes + panels * 3 * kMaxPanelChannels);
   if (packed_.arithmetic == Arithmetic::kQuads) capacity_ += capacity_ / 4;  // pages that stay untouched cost nothing
   packed_.data = allocate(capacity_);
 }
@@ -87,9 +112,9 @@ void PanelWriter::set_taps(std::vector<Tap> taps) {
 }
 
 Panel& PanelWriter::add_panel(Span channels, int first_tap, int tap_count) {
-  const auto vectors = static_cast<int>(divide_up<int64_t>(channels.count, kernels_.lanes));
-  const int64_t row_bytes = int64_t{4} * vectors * kernels_.lanes;
-  const int64_t bytes = row_bytes * (tap_count + (packed_.arithmetic == Arithmetic::kFloat ? 1 : 2));
+  const int64_t row_bytes = row_bytes_for(channels);
+  const auto vectors = static_cast<int>(row_bytes / 4 / kernels_.lanes);
+  const int64_t bytes = row_bytes * (tap_count + (packed_.arithmetic == Arithmetic::kFloat ? 1 : 3));
   if (packed_.bytes + bytes > capacity_) {
     capacity_ = 2 * (packed_.bytes + bytes);
     const std::shared_ptr<void> old = std::exchange(packed_.data, allocate(capacity_));
@@ -98,48 +123,52 @@ Panel& PanelWriter::add_panel(Span channels, int first_tap, int tap_count) {
   Panel& panel = packed_.panels.emplace_back(Panel{packed_.bytes, static_cast<int>(channels.first),
                                                    static_cast<int>(channels.count), vectors, first_tap, tap_count});
   packed_.bytes += bytes;
-  std::memset(packed_.at(panel), 0, 4 * channels.count == row_bytes ? row_bytes : bytes);
+  std::memset(packed_.at(panel), 0, 4 * fold_ * channels.count == row_bytes ? row_bytes : bytes);
   return panel;
 }
 
 void PanelWriter::write_lanes(Block target, const void* matrix, int64_t channels, int64_t taps) const {
-  kernels_.copy({static_cast<const byte*>(matrix), 4, static_cast<ptrdiff_t>(4 * taps)}, target, taps, channels, 4);
+  const ptrdiff_t size = target.column_stride;
+  kernels_.copy({static_cast<const byte*>(matrix), size, static_cast<ptrdiff_t>(size * taps)}, target, taps, channels,
+                size);
 }
 
 Block PanelWriter::add_bare(Span channels) {
   const Panel& panel = add_panel(channels, first_tap_, static_cast<int>(taps_.size()));
 
-  const ptrdiff_t row_bytes = ptrdiff_t{4} * panel.vectors * kernels_.lanes;
-  return {packed_.at(panel) + row_bytes, row_bytes, 4};
+  const auto row_bytes = static_cast<ptrdiff_t>(row_bytes_for(channels));
+  return {packed_.at(panel) + row_bytes, row_bytes, ptrdiff_t{4} * fold_};
 }
 
 void PanelWriter::add_floats(Span channels, const float* bias, const float* matrix) {
   write_lanes(add_bare(channels), matrix, channels.count, std::ssize(taps_));
-  std::memcpy(packed_.at(packed_.panels.back()), bias + channels.first, 4 * channels.count);
+  for (ptrdiff_t c = 0; c < channels.count; ++c)
+    std::memcpy(packed_.at(packed_.panels.back()) + 4 * c * fold_, bias + channels.first + c, 4);
 }
 
 // What a quad cannot hold of a tap's weights goes into further taps that read the same input.
 void PanelWriter::write_quads(Span channels, std::span<std::int16_t> matrix) {
   const int64_t taps = std::ssize(taps_);
-  const int64_t row_bytes = 4 * round_up<int64_t>(channels.count, kernels_.lanes);
-  std::vector<std::uint8_t> marks(taps);
-  for (int64_t c = 0; c < channels.count; ++c) mark_large_quads(kernels_, &matrix[c * 4 * taps], marks);
+  const int64_t row_bytes = row_bytes_for(channels);
+  const ptrdiff_t size = ptrdiff_t{4} * fold_;
+  std::vector<std::uint8_t> marks(taps * fold_);
+  for (int64_t c = 0; c < channels.count; ++c) mark_large_quads(kernels_, &matrix[c * size * taps], marks);
   quads_.resize(matrix.size());
   std::ranges::transform(matrix, quads_.begin(), [](std::int16_t weight) { return static_cast<std::int8_t>(weight); });
 
   rows_.assign(taps * row_bytes, 0);
-  write_lanes({reinterpret_cast<byte*>(rows_.data()), static_cast<ptrdiff_t>(row_bytes), 4}, quads_.data(),
+  write_lanes({reinterpret_cast<byte*>(rows_.data()), static_cast<ptrdiff_t>(row_bytes), size}, quads_.data(),
               channels.count, taps);
   std::vector<Tap> further;
   for (int64_t tap = 0; tap < taps; ++tap) {
-    bool remains = marks[tap] != 0;
+    bool remains = (marks[tap * fold_] | marks[(tap + 1) * fold_ - 1]) != 0;
     for (int round = 0; remains; ++round) {
       if (round > 0) further.push_back(taps_[tap]);
       rows_.resize((taps + std::ssize(further)) * row_bytes);
       std::int8_t* row = round == 0 ? &rows_[tap * row_bytes] : &rows_.end()[-row_bytes];
       remains = false;
-      for (int64_t i = 0; i < 4 * channels.count; i += 2) {
-        std::int16_t* rest = &matrix[(i / 4 * taps + tap) * 4 + i % 4];
+      for (int64_t i = 0; i < size * channels.count; i += 2) {
+        std::int16_t* rest = &matrix[(i / size * taps + tap) * size + i % size];
         take_pair(rest, row + i, kernels_.quads_saturate);
         remains |= rest[0] != 0 || rest[1] != 0;
       }
@@ -164,33 +193,22 @@ void PanelWriter::write_quads(Span channels, std::span<std::int16_t> matrix) {
 
 void PanelWriter::add_integers(Span channels, const Filter& filter, std::span<std::int16_t> matrix) {
   const int64_t length = std::ssize(matrix) / channels.count;
-  std::array<std::int32_t, kMaxPanelChannels> totals{};
-  bool wide = false;
-  for (int64_t c = 0; c < channels.count; ++c) {
-    const WeightTotals channel = totals_of(filter, channels.first + c, matrix.subspan(c * length, length));
-    totals[c] = channel.sum;
-    wide |= channel.wide;
-  }
-
-  const int64_t row_bytes = 4 * round_up<int64_t>(channels.count, kernels_.lanes);
+  std::array<WeightTotals, kMaxPanelChannels> totals;
+  for (int64_t c = 0; c < channels.count; ++c)
+    totals[c] = totals_of(filter, channels.first + c, matrix.subspan(c * length, length));
   if (packed_.arithmetic == Arithmetic::kQuads) {
     write_quads(channels, matrix);
   } else {
-    byte* rows = packed_.at(add_panel(channels, first_tap_, static_cast<int>(taps_.size()))) + row_bytes;
-    write_lanes({rows, static_cast<ptrdiff_t>(row_bytes), 4}, matrix.data(), channels.count, std::ssize(taps_));
+    write_lanes(add_bare(channels), matrix.data(), channels.count, std::ssize(taps_));
   }
-
-  // The kernel multiplies the input as it is stored, so the bias takes its zero point out. It may wrap; the sum cannot.
   Panel& panel = packed_.panels.back();
-  panel.wide = wide;
-  if (wide && packed_.exact.bias.empty()) packed_.exact = filter.product;
-  for (int64_t c = 0; c < channels.count; ++c) {
-    totals[c] = static_cast<std::int32_t>((wide ? 0 : filter.product.bias[channels.first + c]) -
-                                          int64_t{filter.input_zero_point} * totals[c]);
-  }
-  std::memcpy(packed_.at(panel), totals.data(), 4 * channels.count);
-  std::memcpy(packed_.at(panel) + (panel.tap_count + 1) * row_bytes, &filter.product.multiplier[channels.first],
-              4 * channels.count);
+  const auto channel_at = [&](int row, int lane) {
+    const int spread = row == 0 ? fold_ : 1;
+    return lane % spread == 0 && lane / spread < channels.count ? lane / spread : -1;
+  };
+  write_integer_ends(kernels_, filter, std::span(totals).first(channels.count), channel_at, panel.tap_count, panel,
+                     packed_.at(panel));
+  if (panel.wide && packed_.exact.bias.empty()) packed_.exact = filter.product;
 }
 
 }  // namespace tercel::cpu

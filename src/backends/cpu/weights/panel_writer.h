@@ -1,6 +1,7 @@
 // Lays panels down one after another.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "backends/cpu/machine.h"
@@ -8,8 +9,8 @@
 
 namespace tercel::cpu {
 
-// Cuts `channels` into panels that are as wide as the kernel likes them.
-std::vector<Span> cut_into_panels(const Kernels& kernels, const MultiplyKernel& kernel, Span channels);
+// Cuts `channels` into panels of `width`, and one for the rest.
+std::vector<Span> cut_into_panels(Span channels, ptrdiff_t width);
 
 // A channel's integer weights, less their zero point.
 void centre_weights(const Filter& filter, int64_t channel, std::int16_t* target);
@@ -18,15 +19,22 @@ struct WeightTotals {
   std::int32_t sum = 0;
   std::int32_t magnitude = 0;  // the sum of absolute values
   bool wide = false;           // see Panel
+  bool may_shift = false;
 };
 WeightTotals totals_of(const Filter& filter, int64_t channel, std::span<const std::int16_t> centred);
+
+// Writes the bias and the rows behind the taps. The kernel multiplies the input as it is stored, so the bias takes its
+// zero point out. `totals` has an entry for each channel of the panel, and `channel_at(row, lane)` says which of them a
+// lane of the bias (row 0) or of the multipliers (row 1) is for, or gives -1.
+void write_integer_ends(const Kernels& kernels, const Filter& filter, std::span<const WeightTotals> totals,
+                        const std::function<int(int, int)>& channel_at, int rows_between, Panel& panel, byte* target);
 
 // Marks each tap of four weights that one quad cannot multiply exactly.
 void mark_large_quads(const Kernels& kernels, const std::int16_t* weights, std::span<std::uint8_t> marks);
 
 class PanelWriter {
  public:
-  PanelWriter(const Kernels& kernels, Arithmetic arithmetic, bool depthwise);
+  PanelWriter(const Kernels& kernels, Arithmetic arithmetic, Form form);
 
   // Makes room for all panels at once. `lanes` is the total of taps times channels. Integer panels may outgrow it.
   void reserve(int64_t panels, int64_t lanes);
@@ -45,6 +53,7 @@ class PanelWriter {
   PackedWeights& weights() { return packed_; }
 
  private:
+  int64_t row_bytes_for(Span channels) const { return 4 * round_up<int64_t>(channels.count * fold_, kernels_.lanes); }
   // Its bias and unused lanes are zero.
   Panel& add_panel(Span channels, int first_tap, int tap_count);
   void write_lanes(Block target, const void* matrix, int64_t channels, int64_t taps) const;
@@ -52,6 +61,7 @@ class PanelWriter {
 
   const Kernels& kernels_;
   PackedWeights packed_;
+  int fold_;  // lanes for each channel
   int64_t capacity_ = 0;
   std::vector<Tap> taps_;
   int first_tap_ = 0;

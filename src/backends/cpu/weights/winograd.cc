@@ -90,10 +90,13 @@ PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, const 
   const WeightTransform transform = weight_transform(kernel);
   const int64_t side = kernel.size + 2;
   const int per_lane = elements_per_lane(kernel.arithmetic);
-  std::vector<Tap> taps(divide_up<int64_t>(filter.depth(), per_lane));
-  const auto depth = static_cast<ptrdiff_t>(taps.size());
-  for (int i = 0; i < depth; ++i) taps[i].channel = i;
-  PanelWriter writer(kernels, kernel.arithmetic, false);
+  const auto depth = static_cast<ptrdiff_t>(divide_up<int64_t>(filter.depth(), per_lane));
+  const Form form =
+      depth % 2 == 0 ? choose_form(kernels, kernel.arithmetic, filter.outputs(), 1, filter.depth()).form : Form::kDense;
+  const ptrdiff_t fold = form == Form::kFolded ? 2 : 1;
+  std::vector<Tap> taps(depth / fold);
+  for (int i = 0; i < depth / fold; ++i) taps[i].channel = static_cast<int>(i * fold);
+  PanelWriter writer(kernels, kernel.arithmetic, form);
   writer.reserve(side * side * divide_up<int64_t>(filter.outputs(), kernels.lanes),
                  side * side * depth * round_up<int64_t>(filter.outputs(), kernels.lanes));
   writer.set_taps(taps);
@@ -102,9 +105,8 @@ PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, const 
   std::vector<byte> spatial(36 * depth * kMaxPanelChannels);
   std::vector<byte> half(spatial.size() / 3);
   for (ptrdiff_t first = 0; first < filter.outputs(); first += group_channels) {
-    const std::vector<Span> panels =
-        cut_into_panels(kernels, kernels.multiply(kernel.arithmetic, false),
-                        {first, std::min<ptrdiff_t>(group_channels, filter.outputs() - first)});
+    const std::vector<Span> panels = cut_into_panels(
+        {first, std::min<ptrdiff_t>(group_channels, filter.outputs() - first)}, kernels.panel_lanes(kernel.arithmetic));
     std::vector<Block> places;
     for (int64_t point = 0; point < side * side; ++point) {
       for (const Span channels : panels) places.push_back(writer.add_bare(channels));
@@ -112,10 +114,10 @@ PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, const 
     for (std::size_t p = 0; p < panels.size(); ++p) {
       // Each of the nine pixels of the filter is a plane in the panel's layout, and planes are mixed whole.
       const ptrdiff_t row_bytes = places[p].row_stride;
-      const int64_t plane = depth * row_bytes;
-      if (4 * panels[p].count < row_bytes) std::ranges::fill(spatial, byte{0});
-      kernels.copy({lane_matrix(filter, panels[p], integers), 4, 36 * depth}, {spatial.data(), row_bytes, 4}, 9 * depth,
-                   panels[p].count, 4);
+      const int64_t plane = depth / fold * row_bytes;
+      if (4 * fold * panels[p].count < row_bytes) std::ranges::fill(spatial, byte{0});
+      kernels.copy({lane_matrix(filter, panels[p], integers), 4 * fold, 36 * depth},
+                   {spatial.data(), row_bytes, 4 * fold}, 9 * depth / fold, panels[p].count, 4 * fold);
       for (int64_t x = 0; x < side; ++x) {
         for (int64_t row = 0; row < 3; ++row)
           mix_planes(kernels, kernel.arithmetic, &spatial[3 * row * plane], plane, transform[x], &half[row * plane]);
@@ -126,7 +128,7 @@ PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, const 
     }
   }
   // Sums go to scratch memory, where whole vectors fit.
-  for (Panel& panel : writer.weights().panels) panel.channels = panel.vectors * kernels.lanes;
+  for (Panel& panel : writer.weights().panels) panel.channels = round_up(panel.channels, kernels.lanes);
   return std::move(writer.weights());
 }
 
