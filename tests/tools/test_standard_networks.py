@@ -19,6 +19,8 @@ PUBLISHED_GMAC = {
     "resnet50": 4.09,
     "arcface_r50": 6.31,
     "pips_encoder": 8.73,
+    "vit_b": 16.85,  # without the products of attention
+    "yolov8n": 4.37,
 }
 
 

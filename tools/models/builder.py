@@ -4,6 +4,7 @@ Every value carries the activations of a few sample pictures. They give each lay
 weights be scaled by what really flows through them.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -172,9 +173,76 @@ class Builder:
     def flatten(self, x: Value) -> Value:
         return self._node("Flatten", [x.name], x.samples.reshape(len(x.samples), -1), axis=1)
 
-    def concatenate(self, parts: Sequence[Value]) -> Value:
-        samples = np.concatenate([part.samples for part in parts], axis=1)
-        return self._node("Concat", [part.name for part in parts], samples, axis=1)
+    def concatenate(self, parts: Sequence[Value], axis: int = 1) -> Value:
+        samples = np.concatenate([part.samples for part in parts], axis=axis)
+        return self._node("Concat", [part.name for part in parts], samples, axis=axis)
+
+    def halves(self, x: Value) -> list[Value]:
+        first, second = np.split(x.samples, 2, axis=1)
+        value = self._node("Split", [x.name], first, axis=1)
+        self._nodes[-1].output.append(f"{value.name}_second")
+        return [value, Value(f"{value.name}_second", second)]
+
+    def reshape(self, x: Value, *shape: int) -> Value:
+        """`shape` leaves the batch axis out."""
+        lengths = self._constant(np.array([1, *shape], np.int64))
+        return self._node("Reshape", [x.name, lengths], x.samples.reshape(len(x.samples), *shape))
+
+    def transpose(self, x: Value, *order: int) -> Value:
+        return self._node("Transpose", [x.name], x.samples.transpose(order), perm=order)
+
+    def double(self, x: Value) -> Value:
+        inputs = [x.name, "", self._constant(np.array([1, 1, 2, 2], np.float32))]
+        rule = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return self._node("Resize", inputs, x.samples.repeat(2, 2).repeat(2, 3), **rule)
+
+    def patches(self, x: Value, name: str, channels: int, side: int) -> Value:
+        def respond(weights: Array) -> Array:
+            squares = sliding_window_view(x.samples, (side, side), axis=(2, 3))[:, :, ::side, ::side]
+            return np.stack([np.tensordot(weights, square, ((1, 2, 3), (0, 3, 4))) for square in squares])
+
+        layer = Layer(name, None, (channels, x.channels, side, side), 1)
+        return self._weighted("Conv", x, layer, respond, kernel_shape=[side] * 2, strides=[side] * 2)
+
+    def learned(self, name: str, values: Array) -> Value:
+        """A parameter that is the same for each picture."""
+        samples = np.broadcast_to(values, (len(self.input.samples), *values.shape))
+        return Value(self._parameters(name, weight=values[None])[0], samples)
+
+    def token_linear(self, x: Value, name: str, channels: int, gain: float = 1) -> Value:
+        """Along the last axis."""
+        layer = Layer(name, None, (channels, x.samples.shape[-1]), gain)
+        weights, bias, response = self._weights(layer, lambda weights: weights @ x.samples.swapaxes(1, 2))
+        matrix, shift = self._parameters(name, weight=weights.T, bias=bias)
+        product = self._node("MatMul", [x.name, matrix], response.swapaxes(1, 2))
+        return self._node("Add", [shift, product.name], product.samples + bias)
+
+    def matmul(self, a: Value, b: Value) -> Value:
+        return self._node("MatMul", [a.name, b.name], a.samples @ b.samples)
+
+    def scale(self, x: Value, factor: float) -> Value:
+        return self._node("Mul", [x.name, self._constant(np.array(factor, np.float32))], x.samples * factor)
+
+    def softmax(self, x: Value) -> Value:
+        powers = np.exp(x.samples - x.samples.max(-1, keepdims=True))
+        return self._node("Softmax", [x.name], powers / powers.sum(-1, keepdims=True), axis=-1)
+
+    def layer_norm(self, x: Value, name: str) -> Value:
+        gain, shift = (np.linspace(low, high, x.samples.shape[-1]) for low, high in ((0.8, 1.2), (-0.1, 0.1)))
+        centred = x.samples - x.samples.mean(-1, keepdims=True)
+        samples = centred / np.sqrt(centred.var(-1, keepdims=True) + EPSILON) * gain + shift
+        inputs = [x.name, *self._parameters(name, weight=gain, bias=shift)]
+        return self._node("LayerNormalization", inputs, samples, axis=-1, epsilon=EPSILON)
+
+    def gelu(self, x: Value) -> Value:
+        root, one = (self._constant(np.array(number, np.float32)) for number in (math.sqrt(2), 1))
+        scaled = self._node("Div", [x.name, root], x.samples / math.sqrt(2))
+        grid = np.linspace(-6, 6, 12001)  # NumPy has no error function.
+        erf = self._node("Erf", [scaled.name], np.interp(scaled.samples, grid, [math.erf(point) for point in grid]))
+        return self.scale(self.multiply(x, self._node("Add", [erf.name, one], erf.samples + 1)), 0.5)
+
+    def first_token(self, x: Value) -> Value:
+        return self._node("Gather", [x.name, self._constant(np.array(0, np.int64))], x.samples[:, 0], axis=1)
 
     def resize(self, x: Value, size: int) -> Value:
         """Bilinear with aligned corners, from one square to another."""

@@ -1,8 +1,10 @@
-"""The standard networks: torchvision's classifiers, InsightFace's iresnet50 and the feature encoder of PIPs."""
+"""The standard networks: torchvision's classifiers, InsightFace's iresnet50, PIPs' feature encoder and YOLOv8n."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+
+import numpy as np
 
 from tools.models.builder import Builder, Value
 
@@ -154,6 +156,61 @@ def pips_encoder(net: Builder) -> Value:
     return net.convolution(net.relu(normalized(x, "conv2", 256, 3)), "conv3", 128)
 
 
+def vit_b(net: Builder) -> Value:
+    width, heads = 768, 12
+    x = net.transpose(net.reshape(net.patches(net.input, "patches", width, 16), width, -1), 0, 2, 1)
+    x = net.concatenate([net.learned("class", np.linspace(-1, 1, width)[None]), x])
+    x = net.add(x, net.learned("positions", np.sin(np.arange(x.samples[0].size)).reshape(-1, width) / 4))
+    for name in (f"block{block}" for block in range(12)):
+        y = net.layer_norm(x, f"{name}.norm1")
+        query, key, value = (
+            net.transpose(net.reshape(net.token_linear(y, f"{name}.{part}", width), -1, heads, width // heads), *order)
+            for part, order in (("query", (0, 2, 1, 3)), ("key", (0, 2, 3, 1)), ("value", (0, 2, 1, 3)))
+        )
+        y = net.matmul(net.softmax(net.scale(net.matmul(query, key), (width // heads) ** -0.5)), value)
+        y = net.reshape(net.transpose(y, 0, 2, 1, 3), -1, width)
+        x = net.add(x, net.token_linear(y, f"{name}.project", width, BRANCH_GAIN))
+        y = net.gelu(net.token_linear(net.layer_norm(x, f"{name}.norm2"), f"{name}.expand", 4 * width))
+        x = net.add(x, net.token_linear(y, f"{name}.reduce", width, BRANCH_GAIN))
+    return net.linear(net.first_token(net.layer_norm(x, "norm")), "head", 1000)
+
+
+def yolov8n(net: Builder) -> Value:
+    """Up to the raw distances and scores of its three heads."""
+
+    def layer(x: Value, name: str, channels: int, kernel: int = 1, stride: int = 1, gain: float = 1) -> Value:
+        return net.silu(net.convolution(x, name, channels, kernel, stride, gain=gain))
+
+    def stage(x: Value, name: str, channels: int, depth: int = 1, *, shortcut: bool = False) -> Value:
+        parts = net.halves(layer(x, f"{name}.first", channels))
+        for block in range(depth):
+            y = layer(parts[-1], f"{name}.{block}.a", channels // 2, 3)
+            y = layer(y, f"{name}.{block}.b", channels // 2, 3, gain=BRANCH_GAIN if shortcut else 1)
+            parts.append(net.add(parts[-1], y) if shortcut else y)
+        return layer(net.concatenate(parts), f"{name}.last", channels)
+
+    x, levels = layer(net.input, "stem", 16, 3, 2), []
+    for channels, depth in ((32, 1), (64, 2), (128, 2), (256, 1)):
+        x = stage(layer(x, f"down{channels}", channels, 3, 2), f"stage{channels}", channels, depth, shortcut=True)
+        levels.append(x)
+    pools = [layer(x, "pyramid.first", 128)]
+    pools += (net.max_pool(pools[-1], 5, 1) for _ in range(3))
+    coarse = layer(net.concatenate(pools), "pyramid.last", 256)
+    middle = stage(net.concatenate([net.double(coarse), levels[2]]), "up128", 128)
+    fine = stage(net.concatenate([net.double(middle), levels[1]]), "up64", 64)
+    middle = stage(net.concatenate([layer(fine, "back64", 64, 3, 2), middle]), "neck128", 128)
+    coarse = stage(net.concatenate([layer(middle, "back128", 128, 3, 2), coarse]), "neck256", 256)
+
+    def head(x: Value, name: str, channels: int) -> Value:
+        return net.convolution(layer(layer(x, f"{name}.a", channels, 3), f"{name}.b", channels, 3), name, channels)
+
+    rows = [
+        net.reshape(net.concatenate([head(x, f"boxes{level}", 64), head(x, f"scores{level}", 80)]), 144, -1)
+        for level, x in enumerate((fine, middle, coarse))
+    ]
+    return net.concatenate(rows, axis=2)
+
+
 @dataclass(frozen=True)
 class Network:
     side: int  # of the square input picture
@@ -168,4 +225,6 @@ NETWORKS = {
     "resnet50": Network(224, partial(resnet, depths=(3, 4, 6, 3), bottleneck=True)),
     "arcface_r50": Network(112, arcface_r50),
     "pips_encoder": Network(320, pips_encoder),
+    "vit_b": Network(224, vit_b),
+    "yolov8n": Network(640, yolov8n),
 }

@@ -13,11 +13,16 @@ int64_t lay_out_arena(std::vector<Buffer>& buffers) {
     bool ends;
     Buffer* buffer;
   };
+  std::vector<bool> bequeathed(buffers.size());
+  for (const Buffer& buffer : buffers) {
+    if (buffer.takes_over >= 0) bequeathed[buffer.takes_over] = true;
+  }
   std::vector<Event> events;
-  for (Buffer& buffer : buffers) {
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    Buffer& buffer = buffers[i];
     if (buffer.kind != Buffer::Kind::kArena || buffer.first_step < 0) continue;
     events.push_back({buffer.first_step, false, &buffer});
-    events.push_back({buffer.last_step, true, &buffer});
+    if (!bequeathed[i]) events.push_back({buffer.last_step, true, &buffer});
   }
   std::ranges::sort(events, {}, [](const Event& event) {
     return std::tuple(event.step, event.ends, -event.buffer->bytes, event.buffer);
@@ -28,6 +33,10 @@ int64_t lay_out_arena(std::vector<Buffer>& buffers) {
   int64_t total = 0;
   for (const auto& [step, ends, buffer] : events) {
     const int64_t size = round_up<int64_t>(buffer->bytes + kAlignment, kAlignment);  // see Planner::has_slack
+    if (!ends && buffer->takes_over >= 0) {
+      buffer->position = buffers[buffer->takes_over].position;
+      continue;
+    }
     if (!ends) {
       const auto gap =
           std::ranges::find_if(gaps, [&](const auto& candidate) { return candidate.second - candidate.first >= size; });

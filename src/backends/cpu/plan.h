@@ -17,6 +17,7 @@ struct Buffer {
   // The first and last step that uses it.
   int first_step = -1;
   int last_step = -1;
+  int takes_over = -1;  // a buffer of the same size, whose last step overwrites it with this one
 };
 
 // Gives each buffer of the arena an offset, so that those in use at one time do not overlap. Returns the arena's size.

@@ -53,6 +53,17 @@ Operand Planner::use_output_port(std::size_t index) {
   return dense_operand(static_cast<int>(graph_.inputs.size() + index), graph_[graph_.outputs[index].value]);
 }
 
+void Planner::may_overwrite(ir::ValueId input, ir::ValueId output) {
+  const auto is_whole_buffer = [&](ir::ValueId id) {
+    return has_slack(id) && is_dense(place(id), graph_[id]) &&
+           placement_.buffers[place(id).buffer].bytes == graph_[id].size_bytes();
+  };
+  if (input != ir::kAbsent && is_whole_buffer(input) && is_whole_buffer(output) &&
+      graph_[input].size_bytes() == graph_[output].size_bytes() &&
+      size_of(graph_[input].dtype) == size_of(graph_[output].dtype))
+    next_.overwrites.emplace_back(place(input).buffer, place(output).buffer);
+}
+
 Operand Planner::add_temporary(const ir::Value& like) {
   placement_.buffers.push_back({Buffer::Kind::kArena, like.size_bytes()});
   return dense_operand(static_cast<int>(placement_.buffers.size() - 1), like);
@@ -110,6 +121,14 @@ std::unique_ptr<Plan> Planner::finish() {
                 data_bytes > std::max(machine_.level2_bytes / 2, 2 * entry->weight_bytes);
     steps.push_back(with_habits(std::move(entry->step), {backwards, entry->inexact}, machine_.threads));
     info.steps.push_back(std::move(entry->info));
+  }
+  for (int step = 0; step < std::ssize(order); ++step) {
+    for (const auto [input, output] : order[step]->overwrites) {
+      Buffer& heir = placement_.buffers[output];
+      if (placement_.buffers[input].last_step == step && heir.first_step == step &&
+          std::ranges::count(order[step]->buffers, input) == 1 && heir.takes_over < 0)
+        heir.takes_over = input;
+    }
   }
   return make_plan(std::move(steps), std::move(placement_.buffers), std::move(info), machine_.threads);
 }

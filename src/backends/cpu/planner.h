@@ -38,6 +38,8 @@ class Planner {
   Operand use(ir::ValueId id);
   Operand use_output_port(std::size_t index);
   Operand use(const Operand& operand, int64_t bytes);
+  // The step being built reads each element of `input` only before it writes that of `output`, so they may be one.
+  void may_overwrite(ir::ValueId input, ir::ValueId output);
   // A buffer that lives from the first step that uses it to the last.
   Operand add_temporary(const ir::Value& like);
   Operand add_constant(const Tensor& tensor);
@@ -57,7 +59,8 @@ class Planner {
     std::vector<int> buffers;
     std::size_t position = 0;
     int64_t weight_bytes = 0;
-    bool inexact = false;  // it has a float product
+    std::vector<std::pair<int, int>> overwrites;  // buffers: an input, and the output
+    bool inexact = false;                         // it has a float product
   };
 
   const Machine& machine_;

@@ -138,12 +138,16 @@ ir::ValueId Network::convolve(ir::ValueId data, const ConvolutionSettings& setti
 }
 
 ir::ValueId Network::random_followers(ir::ValueId data) {
+  // A computed operand lies in the arena, where the result may take its place. It comes before the node that makes
+  // `data`.
+  const ir::ValueId residual = apply("Neg", {input(shape(data))});
+  if (graph.nodes.size() > 1) std::iter_swap(graph.nodes.end() - 1, graph.nodes.end() - 2);
   for (int64_t count = between(0, 2); count > 0; --count) {
     switch (between(0, 6)) {
       case 0: data = graph.add_alike("Relu", {data}); break;
       case 1: data = graph.add_alike("Clip", {data, graph.add_scalar(-0.5F), graph.add_scalar(1)}); break;
-      case 2: data = apply(coin() ? "HardSwish" : "Swish", {data}); break;
-      case 3: data = apply("Add", {input(shape(data)), data}); break;
+      case 2: data = apply(std::array{"HardSwish", "Swish", "LeakyRelu"}[between(0, 2)], {data}); break;
+      case 3: data = apply("Add", {coin() ? input(shape(data)) : residual, data}); break;
       case 4: data = apply("Sub", {input({shape(data).back()}), data}); break;
       case 5:
         data = apply("PRelu", {data, graph.add_constant(random_tensor(DType::kFloat32, {shape(data).back()}))});

@@ -18,6 +18,7 @@ class DenseStep final : public Step {
         output_pitch_(pitch_of(planner, layer.followers.output)),
         size_(layer.output_size),
         convolution_(planner, layer, choose_rectangles(planner, layer), scratch_) {
+    planner.may_overwrite(convolution_.epilogue().addend_value(), layer.followers.output);
     const int64_t rects = layer.images * rows_.parts() * columns_.parts();
     const int64_t panels = std::ssize(convolution_.panels());
     // One pixel alone waits for the weights to come from memory.
@@ -164,7 +165,7 @@ void DenseConvolution::multiply(const Frame& frame, const byte* input, const Tar
                        .input_pixels = input_pixels_.in(frame),
                        .output_pixels = output_pixels_.in(frame),
                        .pixels = part.rect.pixels(),
-                       .finish = epilogue_.finish()},
+                       .finish = epilogue_.finish(part)},
                       some, part.channels.first);
     epilogue_.complete(frame, part);
   }

@@ -18,6 +18,7 @@ class DenseConvolution {
   DenseConvolution(Planner& planner, const Layer& layer, const Shapes& shapes, ScratchLayout& scratch);
 
   const std::vector<Panel>& panels() const { return product_.panels(); }
+  const Epilogue& epilogue() const { return epilogue_; }
   Span channels_of(Span panels) const;
 
   // Makes the input of `rect` ready in the scratch memory, and notes where its pixels go in `output`.

@@ -98,7 +98,7 @@ class ListedDepthwise final : public DepthwiseConvolution {
                            .input_pixels = phase.input_pixels.in(frame),
                            .output_pixels = phase.output_pixels.in(frame),
                            .pixels = rows * target.rect.columns.count,
-                           .finish = epilogue_.finish()},
+                           .finish = epilogue_.finish(target)},
                           panels, target.channels.first);
       }
       panels.first += per_phase;

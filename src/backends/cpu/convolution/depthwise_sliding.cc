@@ -72,7 +72,7 @@ class SlidingDepthwise final : public DepthwiseConvolution {
                .rows = down.outputs,
                .columns = across.outputs,
                .addend = addend == nullptr ? nullptr : addend + (output.data - results.data),
-               .finish = epilogue_.finish(),
+               .finish = epilogue_.finish(target),
                .padding = padding_.data()},
               target.channels);
       }

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "base/tensor.h"
+
 namespace tercel::cpu {
 
 namespace {
@@ -42,11 +44,26 @@ Epilogue::Epilogue(Planner& planner, const Layer& layer, const Shapes& shapes, S
         graph[other].size_bytes() == graph[output].size_bytes() &&
         pitch_of(planner, other) == pitch_of(planner, output) &&
         take(kernels.binary[static_cast<std::size_t>(Binary::kAdd)]) != nullptr) {
+      addend_value_ = other;
       addend_ = planner.use(other);
     }
     if (const Link* clip = take(kernels.unary[static_cast<std::size_t>(Unary::kClip)])) {
       finish_.low = clip->parameters.function.alpha;
       finish_.high = clip->parameters.function.beta;
+    } else if (layer.arithmetic == Arithmetic::kFloat) {
+      const int64_t channels = layer.filter.outputs();
+      const ir::Value* slopes =
+          links.empty() || links[0].other == ir::kAbsent || links[0].other_first ? nullptr : &graph[links[0].other];
+      if (const Link* leaky = take(kernels.unary[static_cast<std::size_t>(Unary::kLeakyRelu)])) {
+        slopes_.assign(channels, leaky->parameters.function.alpha);
+      } else if (slopes != nullptr && slopes->constant && slopes->rank() > 0 &&
+                 element_count(slopes->shape) == channels && slopes->shape.back() == channels &&
+                 take(kernels.binary[static_cast<std::size_t>(Binary::kPRelu)]) != nullptr) {
+        slopes_ = to_vector<float>(*slopes->constant);
+      } else {
+        finish_.hard_swish = take(kernels.unary[static_cast<std::size_t>(Unary::kHardSwish)]) != nullptr;
+      }
+      if (!slopes_.empty()) slopes_.resize(channels + kMaxPanelChannels);
     }
   } else if (const auto clamp = links.empty() || finish_.kind == Finish::Kind::kSums
                                     ? std::nullopt
@@ -100,6 +117,7 @@ void Product::multiply(MultiplyArguments arguments, Span panels, ptrdiff_t first
     const ptrdiff_t step = panel.first_channel - std::exchange(first_channel, panel.first_channel);
     arguments.output += step * size;
     if (arguments.addend != nullptr) arguments.addend += step * size;
+    if (arguments.finish.slopes != nullptr) arguments.finish.slopes += step;
     if (weights_->form == Form::kDepthwise) arguments.input += step * 4;
     arguments.weights = weights_->at(panel);
     arguments.taps = &taps_[panel.first_tap];

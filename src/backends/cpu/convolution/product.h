@@ -34,8 +34,13 @@ class Epilogue {
     return is_apart() ? Picture{apart_.in(frame), apart_row_stride_, apart_pitch_} : output;
   }
   bool is_apart() const { return size_ != output_size_; }
-  const Finish& finish() const { return finish_; }
+  Finish finish(const Target& target) const {
+    Finish finish = finish_;
+    if (!slopes_.empty()) finish.slopes = &slopes_[target.channels.first];
+    return finish;
+  }
   double cycles() const { return chain_.cycles(); }
+  ir::ValueId addend_value() const { return addend_value_; }
   // What the kernel adds to the target's first element, or null.
   const byte* addend(const Frame& frame, const Target& target) const;
   // Runs the chain.
@@ -47,6 +52,8 @@ class Epilogue {
   }
 
   Finish finish_;
+  std::vector<float> slopes_;
+  ir::ValueId addend_value_ = ir::kAbsent;
   std::optional<Operand> addend_;
   PixelChain chain_;
   ptrdiff_t rows_;

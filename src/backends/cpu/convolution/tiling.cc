@@ -51,7 +51,9 @@ double tiling_cycles(const Machine& machine, const BlockLayers& layers, const Bl
     if (expand->changes_size()) kept_bytes += inside * real(kMaxPanelChannels * expand->result_size());
     // Each follower that the kernel cannot do is another pass.
     const double passes = real(std::ranges::count_if(expand->followers.links, [&](const Link& link) {
-      return link.kernel != kernels.clamp_bytes && link.parameters.function.kind != Unary::kClip;
+      const Unary kind = link.parameters.function.kind;
+      return link.kernel != kernels.clamp_bytes && kind != Unary::kClip && kind != Unary::kLeakyRelu &&
+             kind != Unary::kHardSwish;
     }));
     cycles += share * inside * (expand->cycles_per_pixel(kernels) + passes * channels * 3 / kernels.lanes);
     kept_bytes += inside * real(expand->input_channels() * expand->y.stride * expand->x.stride) * 4 /

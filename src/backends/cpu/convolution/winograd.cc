@@ -73,7 +73,8 @@ WinogradChoice estimate(const Machine& machine, const Layer& layer, const Winogr
       choose_form(machine.kernels, kernel.arithmetic, layer.filter.outputs(), 1, (taps + 4) * per_lane).cycles;
   const double streaming = kCyclesPerWeightByte * static_cast<double>(weight_bytes);
   const double transforming =
-      static_cast<double>(patches * points * (input_lanes + outputs)) * 3.0 / machine.kernels.lanes;
+      static_cast<double>(patches * points * (input_lanes + outputs)) * 3.5 / machine.kernels.lanes +
+      200.0 * static_cast<double>(patches);
   return {&kernel, partition, std::max(multiplying, streaming) + std::min(multiplying, streaming) / 2 + transforming};
 }
 
@@ -95,6 +96,7 @@ class WinogradStep final : public Step {
         padding_(inputs_ * layer.input_size(), static_cast<byte>(layer.filter.input_zero_point)),
         epilogue_(planner, layer, {kernel_.size, kernel_.size, kGroupChannels, true}, scratch_) {
     const Kernels& kernels = planner.kernels();
+    planner.may_overwrite(epilogue_.addend_value(), layer.followers.output);
     const auto pack = [&] { return pack_winograd(kernels, layer.filter, kernel_, kGroupChannels); };
     product_ = Product(kernels, planner.use_weights({layer.filter, {-kernel_.size}}, pack), {0, 0, 4});
     panel_channels_ = kernels.panel_lanes(kernel_.arithmetic);
@@ -229,7 +231,7 @@ class WinogradStep final : public Step {
                               .bias = reinterpret_cast<const byte*>(&bias_[target.channels.first]),
                               .multipliers = &multipliers_[target.channels.first],
                               .addend = epilogue_.addend(frame, target),
-                              .finish = epilogue_.finish()});
+                              .finish = epilogue_.finish(target)});
   }
 
   void complete_scattered(const Frame& frame, const Target& patch) const {

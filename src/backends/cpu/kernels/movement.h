@@ -65,7 +65,26 @@ TERCEL_INLINE void copy_row(const byte* source, byte* target, ptrdiff_t bytes) {
   }
 }
 
+// Short rows are each two overlapping pieces, whose size is chosen once.
+template <ptrdiff_t kSize = kVectorBytes>
+void copy_short_rows(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t bytes) {
+  if constexpr (kSize > 1) {
+    if (bytes < kSize) {
+      copy_short_rows<kSize / 2>(source, target, rows, bytes);
+      return;
+    }
+  }
+  for (; rows > 0; --rows, source.data += source.row_stride, target.data += target.row_stride) {
+    std::memcpy(target.data, source.data, kSize);
+    if (bytes > kSize) std::memcpy(target.data + bytes - kSize, source.data + bytes - kSize, kSize);
+  }
+}
+
 void copy_rows(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t bytes) {
+  if (bytes > 0 && bytes <= 2 * kVectorBytes) {
+    copy_short_rows(source, target, rows, bytes);
+    return;
+  }
   for (ptrdiff_t row = 0; row < rows; ++row)
     copy_row(source.data + row * source.row_stride, target.data + row * target.row_stride, bytes);
 }

@@ -12,6 +12,7 @@
 // at the end. Its multipliers are not spread out.
 #pragma once
 
+#include "backends/cpu/kernels/activate.h"
 #include "backends/cpu/kernels/requantize.h"
 
 namespace tercel::TERCEL_VARIANT {
@@ -54,7 +55,8 @@ HWY_NOINLINE void finish_apart(const byte* sums, int rows, const byte* multiplie
   const ptrdiff_t last = (channels - 1) / kLanes * kVectorBytes;
   byte* const output = arguments.output;
   const byte* const addend = arguments.addend;
-  for (int r = 0; r < rows; ++r, sums += last + kVectorBytes) {
+  // A repeated pixel is stored only once, since the addend may be the output.
+  for (int r = 0; r < rows && (r == 0 || pixels[r] != pixels[r - 1]); ++r, sums += last + kVectorBytes) {
     const auto scaled = [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
       return hn::ConvertTo(kFloats, access.get(sums + offset) - hn::Set(kInts, finish.shifted ? cpu::kSumShift : 0)) *
              as_floats(access.get(multipliers + offset));
@@ -75,8 +77,8 @@ HWY_NOINLINE void finish_apart(const byte* sums, int rows, const byte* multiplie
       for_each_vector(4 * channels, [&](ptrdiff_t offset, auto access) TERCEL_LAMBDA {
         Floats result = multipliers == nullptr ? as_floats(access.get(sums + offset)) : scaled(offset, access);
         if (other != nullptr) result += as_floats(access.get(other + offset));
-        access.put(as_bits(least(hn::Set(kFloats, finish.high), greatest(hn::Set(kFloats, finish.low), result))),
-                   target + offset);
+        activate(finish, [&](const auto& body) TERCEL_LAMBDA { body(result, offset); }, access);
+        access.put(as_bits(result), target + offset);
       });
     }
   }
@@ -97,11 +99,10 @@ TERCEL_INLINE void store_floats(Floats (&results)[kRows][kVectors], const Multip
     for_each_result([&](Floats& x, ptrdiff_t place, auto access)
                         TERCEL_LAMBDA { x += as_floats(access.get(addend + place)); });
   }
-  const Finish& finish = arguments.finish;
-  if (finish.low != -kInfinity)
-    for_each_result([&](Floats& x, ptrdiff_t, auto) TERCEL_LAMBDA { x = greatest(hn::Set(kFloats, finish.low), x); });
-  if (finish.high != kInfinity)
-    for_each_result([&](Floats& x, ptrdiff_t, auto) TERCEL_LAMBDA { x = least(hn::Set(kFloats, finish.high), x); });
+  activate(arguments.finish, [&](const auto& body) TERCEL_LAMBDA {
+    TERCEL_UNROLL for (int i = 0; i < kRows * kVectors; ++i)
+        body(results[i % kRows][i / kRows], i / kRows * kVectorBytes);
+  });
   byte* const output = arguments.output;
   for_each_result([&](Floats x, ptrdiff_t place, auto access)
                       TERCEL_LAMBDA { access.put(as_bits(x), output + place); });

@@ -5,8 +5,7 @@
 // padding; they are read from the nearest real column and masked. Weights are panels of one vector (see multiply.h).
 #pragma once
 
-#include "backends/cpu/kernels/table.h"
-#include "simd/access.h"
+#include "backends/cpu/kernels/activate.h"
 
 namespace tercel::TERCEL_VARIANT {
 namespace {
@@ -71,12 +70,8 @@ HWY_NOINLINE void slide_tiles(const SlideArguments& given, ptrdiff_t first_byte,
         if (a.addend != nullptr)
           for_each_output(a.addend + place + offset,
                           [&](Floats& sum, const byte* source) TERCEL_LAMBDA { sum += as_floats(access.get(source)); });
-        if (a.finish.low != -kInfinity) {
-          TERCEL_UNROLL for (Floats& sum : sums) sum = greatest(hn::Set(kFloats, a.finish.low), sum);
-        }
-        if (a.finish.high != kInfinity) {
-          TERCEL_UNROLL for (Floats& sum : sums) sum = least(hn::Set(kFloats, a.finish.high), sum);
-        }
+        activate(a.finish,
+                 [&](const auto& body) TERCEL_LAMBDA { TERCEL_UNROLL for (Floats& sum : sums) body(sum, offset); });
         for_each_output(a.output.data + place + offset,
                         [&](Floats sum, byte* target) TERCEL_LAMBDA { access.put(as_bits(sum), target); });
       }

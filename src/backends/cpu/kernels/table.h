@@ -39,6 +39,8 @@ struct Finish {
   Kind kind = Kind::kFloats;
   float low = -kInfinity;  // for floats
   float high = kInfinity;
+  const float* slopes = nullptr;  // of negative results, for each channel and some more; or null
+  bool hard_swish = false;
   int zero_point = 0;  // for activations
   int lowest = 0;
   int highest = 0;
@@ -49,7 +51,7 @@ struct Finish {
 struct MultiplyArguments {
   const byte* input = nullptr;
   byte* output = nullptr;
-  const byte* addend = nullptr;  // floats laid out like the output and apart from it, added before clamping; or null
+  const byte* addend = nullptr;  // floats laid out like the output, added before the activation; or null
   // Where each pixel is. Both lists go on for kPixelSlack entries that repeat the last.
   const ptrdiff_t* input_pixels = nullptr;
   const ptrdiff_t* output_pixels = nullptr;
@@ -91,7 +93,7 @@ struct SlideArguments {
   ptrdiff_t columns = 0;
   ptrdiff_t channels = 0;  // of bytes, no more than fill a vector
   const byte* weights = nullptr;
-  const byte* addend = nullptr;  // as for MultiplyArguments
+  const byte* addend = nullptr;  // as for MultiplyArguments, but apart from the output
   Finish finish;
   // For bytes.
   const byte* padding = nullptr;  // the input's zero point, for as far as the windows of one row reach

@@ -164,13 +164,18 @@ TERCEL_INLINE void finish_tile_row(const Sum (&sums)[kSize + 2], const cpu::Wino
     }
     return;
   }
-  TERCEL_UNROLL for (int x = 0; x < kSize; ++x) {
-    if (x >= tile.columns) break;
-    const ptrdiff_t place = row + x * tile.output.column_stride + 4 * channel;
-    if (tile.addend != nullptr) results[x] += as_floats(access.get(tile.addend + place));
-    access.put(as_bits(VectorMath::clip(results[x], hn::Set(kFloats, finish.low), hn::Set(kFloats, finish.high))),
-               tile.output.data + place);
-  }
+  const auto for_each_inside = [&](const auto& body) TERCEL_LAMBDA {
+    TERCEL_UNROLL for (int x = 0; x < kSize; ++x) {
+      if (x < tile.columns) body(results[x], row + x * tile.output.column_stride + 4 * channel);
+    }
+  };
+  if (tile.addend != nullptr)
+    for_each_inside([&](Floats& result, ptrdiff_t place)
+                        TERCEL_LAMBDA { result += as_floats(access.get(tile.addend + place)); });
+  activate(finish, [&](const auto& body)
+                       TERCEL_LAMBDA { TERCEL_UNROLL for (Floats& result : results) body(result, 4 * channel); });
+  for_each_inside([&](Floats result, ptrdiff_t place)
+                      TERCEL_LAMBDA { access.put(as_bits(result), tile.output.data + place); });
 }
 
 template <Arithmetic kArithmetic, int kSize>

@@ -19,6 +19,9 @@ bool separate_max_pool(ir::Rewriter& rewriter, const ir::Node& node);
 // reductions.cc: the axes of a reduction become neighbours.
 bool gather_reduced_axes(ir::Rewriter& rewriter, const ir::Node& node);
 
+// movements.cc
+bool transpose_before_dequantizing(ir::Rewriter& rewriter, const ir::Node& node);
+
 // exact_products.cc: a Conv of 16-bit activations becomes two of bytes, whose outputs are their bare int32 sums, and a
 // MatMul of two 8-bit activations becomes one of floats. This attribute marks that such floats are whole numbers.
 bool split_exact_product(ir::Rewriter& rewriter, const ir::Node& node);

@@ -169,7 +169,7 @@ std::optional<IntegerRange> byte_clamp_of(const Kernels& kernels, const Link& li
   return IntegerRange{link.parameters.lowest, link.parameters.highest};
 }
 
-Chain::Chain(const Kernels& kernels, std::span<const Link> links) {
+Chain::Chain(const Kernels& kernels, std::span<const Link> links) : kernels_(&kernels) {
   for (const Link& link : links) {
     const bool follows_binary =
         !links_.empty() && std::ranges::count(kernels.binary_activations, links_.back().kernel) > 0;
@@ -181,7 +181,11 @@ Chain::Chain(const Kernels& kernels, std::span<const Link> links) {
     }
     links_.push_back(link);
     others_ += link.other == ir::kAbsent ? 0 : 1;
-    cycles_ += (is_transcendental(link.parameters.function.kind) ? 8.0 : link.size == 1 ? 4.0 : 2.0) / kernels.lanes;
+    cycles_ +=
+        (is_transcendental(link.parameters.function.kind)                                                     ? 8.0
+         : link.size == 1 && link.kernel != kernels.look_up_by_permutes && link.kernel != kernels.clamp_bytes ? 5.0
+                                                                                                              : 1.5) /
+        kernels.lanes;
   }
 }
 
@@ -226,29 +230,47 @@ void Chain::run(ConstBlock source, Block target, const ConstBlock* others, ptrdi
 
 void Chain::run_in_pieces(ConstBlock source, Block target, const ConstBlock* others, ptrdiff_t rows,
                           ptrdiff_t columns) const {
-  if (links_.size() == 1) {
+  // Short rows that lie apart are copied together, where the links would take longer over their empty lanes.
+  const auto lies_apart = [&](const auto& block) {
+    return block.column_stride != 0 && block.row_stride > columns * block.column_stride;
+  };
+  const auto width = std::min(columns, kPiece);
+  const ptrdiff_t vector = ptrdiff_t{4} * kernels_->lanes / target.column_stride;
+  const bool gathers =
+      rows >= 8 &&
+      static_cast<double>(round_up(columns, vector) - columns) * cycles_ > static_cast<double>(3 * (others_ + 2)) &&
+      (lies_apart(source) || lies_apart(target) || std::any_of(others, others + others_, lies_apart));
+  if (links_.size() == 1 && !gathers) {
     run_link(links_[0], source, links_[0].other == ir::kAbsent ? source : others[0], target, rows, columns);
     return;
   }
-  const ptrdiff_t width = std::min(columns, kPiece);
   const ptrdiff_t height = kPiece / width;
-  std::array<Piece, 2> between;  // NOLINT(*-member-init)
+  std::array<Piece, 3> pieces;  // NOLINT(*-member-init)
   for (ptrdiff_t top = 0; top < rows; top += height) {
+    const ptrdiff_t lines = std::min(height, rows - top);
     for (ptrdiff_t left = 0; left < columns; left += width) {
-      const auto piece_of = [&](auto block) {
+      const ptrdiff_t count = std::min(width, columns - left);
+      const auto part_of = [&](auto block) {
         block.data += top * block.row_stride + left * block.column_stride;
         return block;
       };
-      const ptrdiff_t count = std::min(width, columns - left);
-      ConstBlock flowing = piece_of(source);
+      const auto in_piece = [&](std::size_t piece, ptrdiff_t size) {
+        return Block{pieces[piece].bytes.data(), count * size, size};
+      };
+      const auto read = [&](ConstBlock block, std::size_t piece) -> ConstBlock {
+        if (!gathers || !lies_apart(block)) return part_of(block);
+        kernels_->copy(part_of(block), in_piece(piece, block.column_stride), lines, count, block.column_stride);
+        return in_piece(piece, block.column_stride);
+      };
+      const bool scatters = gathers && lies_apart(target);
+      ConstBlock flowing = read(source, 1);
       for (std::size_t i = 0, other = 0; i < links_.size(); ++i) {
         const Link& link = links_[i];
-        const Block result = i + 1 == links_.size() ? piece_of(target)
-                                                    : Block{between[i % 2].bytes.data(), count * link.size, link.size};
-        run_link(link, flowing, link.other == ir::kAbsent ? flowing : piece_of(others[other++]), result,
-                 std::min(height, rows - top), count);
+        const Block result = i + 1 == links_.size() && !scatters ? part_of(target) : in_piece(i % 2, link.size);
+        run_link(link, flowing, link.other == ir::kAbsent ? flowing : read(others[other++], 2), result, lines, count);
         flowing = result;
       }
+      if (scatters) kernels_->copy(flowing, part_of(target), lines, count, target.column_stride);
     }
   }
 }

@@ -57,6 +57,7 @@ class Chain {
   void run_in_pieces(ConstBlock source, Block target, const ConstBlock* others, ptrdiff_t rows,
                      ptrdiff_t columns) const;
 
+  const Kernels* kernels_ = nullptr;
   std::vector<Link> links_;
   std::size_t others_ = 0;
   double cycles_ = 0;

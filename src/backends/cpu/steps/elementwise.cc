@@ -41,6 +41,7 @@ class ElementwiseStep final : public Step {
     for (std::size_t n = 0; n < ids.size(); ++n) {
       const ir::Value& value = graph[ids[n]];
       operands_.push_back(planner.use(ids[n]));
+      if (n > 0) planner.may_overwrite(ids[n], followers.output);
       for (int axis = 1; axis <= value.rank(); ++axis)
         strides[n].end()[-axis] = value.shape.end()[-axis] == 1 ? 0 : operands_[n].strides.end()[-axis];
     }

@@ -31,6 +31,7 @@ class NormalizeStep final : public Step {
     for (const Operand& operand : partials) partials_.push_back(planner.use(operand, 0));
     if (stage >= Stage::kResult) {
       output_ = planner.use(followers.output);
+      planner.may_overwrite(call.node().inputs[0], followers.output);
       chain_ = PixelChain(planner, followers.links);
       output_size_ = static_cast<ptrdiff_t>(size_of(planner.graph()[followers.output].dtype));
       // Followers count pixels along the last axis, which may be only a part of a row here.
