@@ -79,9 +79,9 @@ struct Statistics {
   std::int64_t cancelled = 0;
   std::int64_t batched = 0;  ///< Those of `completed` that ran in a batch with others.
   int queued = 0;            ///< Jobs that wait for their turn now.
-  int running = 0;           ///< Jobs and runs under way now.
+  int running = 0;           ///< Jobs that are under way now.
 
-  /// Completed in each of the last 5 seconds, or since the oldest of the last 1,024 began if that is later.
+  /// Completed a second: of the last 1,024, those that ended in the last 5 seconds, since the first of them began.
   double rate = 0;
   /// From the call to the end, the time in the queue included, of the last 1,024 that completed.
   struct {

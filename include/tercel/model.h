@@ -18,6 +18,9 @@
 #include "tercel/tensor.h"
 
 namespace tercel {
+namespace runtime {
+struct ModelState;
+}
 
 struct LoadOptions {
   /// "cpu", or "reference": each operator's plain definition, which is slow.
@@ -122,8 +125,7 @@ class TERCEL_API Model {
   PlanSummary profile(std::span<const TensorView> inputs, int runs = 20) const;
 
  private:
-  struct State;
-  std::shared_ptr<const State> state_;
+  std::shared_ptr<const runtime::ModelState> state_;
 };
 
 /// Loads a model. The format is told by the contents. Afterwards, the file or the bytes are no longer needed.

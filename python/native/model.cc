@@ -1,7 +1,7 @@
 // tercel.load, tercel.Model and tercel.inspect.
 #include "model.h"
 
-#include "arrays.h"
+#include "jobs.h"
 
 namespace tercel::python {
 namespace {
@@ -17,9 +17,9 @@ std::string array_for(std::string_view side, const std::string& name) {
 // The caller's `out`, as a dictionary by name.
 nb::dict name_buffers(const PythonModel& self, nb::handle out) {
   if (!is_mapping(out)) {
-    if (self.output_names.size() != 1) refuse_type("out is a mapping from output names to arrays", out);
+    if (self.outputs.names.size() != 1) refuse_type("out is a mapping from output names to arrays", out);
     nb::dict only;
-    only[self.output_names[0]] = out;
+    only[self.outputs.names[0]] = out;
     return only;
   }
   return nb::steal<nb::dict>(PyDict_Copy(to_dict(out).ptr()));  // another thread may change the original
@@ -40,48 +40,112 @@ std::vector<TensorView> view_list(const Model& model, nb::handle list, std::vect
   return views;
 }
 
-Outputs run_arrays(const Model& model, nb::handle inputs, const RunOptions& options) {
-  std::vector<Array> arrays;
-  if (is_mapping(inputs)) {
-    std::map<std::string, TensorView> views;
-    for (const auto [key, object] : to_dict(inputs)) {
-      const std::string name = to_text(key);
-      views[name] = arrays.emplace_back(object, false, [&] { return array_for("input", name); }).view();
+// The arguments of `run` or `submit`, with their memory held in place.
+class Arguments {
+ public:
+  Arguments(const PythonModel& self, nb::handle inputs, nb::handle out, std::optional<double> timeout) {
+    options.poll = check_signals;
+    if (timeout) options.timeout = Seconds(*timeout);
+    if (!out.is_none()) {
+      buffers = name_buffers(self, out);
+      for (const auto [key, object] : nb::borrow<nb::dict>(buffers)) {
+        const std::string name = to_text(key);
+        options.out[name] =
+            arrays_.emplace_back(object, true, [&] { return array_for("output", name); }).mutable_view();
+      }
     }
-    return without_gil([&] { return model.run(views, options); });
+    if (is_mapping(inputs)) {
+      by_name_.emplace();
+      for (const auto [key, object] : to_dict(inputs)) {
+        const std::string name = to_text(key);
+        (*by_name_)[name] = arrays_.emplace_back(object, false, [&] { return array_for("input", name); }).view();
+      }
+    } else if (is_list(inputs)) {
+      in_order_ = view_list(self.model, inputs, arrays_);
+    } else {
+      in_order_.push_back(arrays_.emplace_back(inputs, false, [&] { return input_at(self.model, 0); }).view());
+    }
   }
-  if (is_list(inputs)) {
-    const std::vector<TensorView> views = view_list(model, inputs, arrays);
-    return without_gil([&] { return model.run(views, options); });
+
+  // Makes the views own the arrays, so that a job keeps those that it uses.
+  void hand_over() {
+    const std::shared_ptr<const void> owner = share_with_job(std::move(arrays_));
+    for (auto& [name, view] : options.out) view.owner = owner;
+    for (TensorView& view : in_order_) view.owner = owner;
+    if (!by_name_) return;
+    for (auto& [name, view] : *by_name_) view.owner = owner;
   }
-  const Array array(inputs, false, [&] { return input_at(model, 0); });
-  return without_gil([&] { return model.run(array.view(), options); });
-}
+
+  // Calls `call(inputs)` without the GIL.
+  template <class Call>
+  auto pass_to(const Call& call) const {
+    return without_gil([&] { return by_name_ ? call(*by_name_) : call(std::span(in_order_)); });
+  }
+
+  RunOptions options;
+  nb::object buffers;  // the caller's `out` by name, or null
+
+ private:
+  std::vector<Array> arrays_;
+  std::optional<std::map<std::string, TensorView>> by_name_;
+  std::vector<TensorView> in_order_;
+};
 
 nb::object run(const PythonModel& self, nb::handle inputs, nb::handle out, std::optional<double> timeout) {
-  RunOptions options;
-  if (timeout) options.timeout = Seconds(*timeout);
-  std::vector<Array> buffers;
-  nb::object given;
-  if (!out.is_none()) {
-    given = name_buffers(self, out);
-    for (const auto [key, object] : nb::borrow<nb::dict>(given)) {
-      const std::string name = to_text(key);
-      options.out[name] = buffers.emplace_back(object, true, [&] { return array_for("output", name); }).mutable_view();
-    }
+  const Arguments arguments(self, inputs, out, timeout);
+  return self.outputs.wrap(
+      arguments.pass_to([&](const auto& views) { return self.model.run(views, arguments.options); }),
+      arguments.buffers);
+}
+
+nb::object submit(const PythonModel& self, nb::handle inputs, nb::handle out, std::optional<double> timeout,
+                  bool share_inputs) {
+  Arguments arguments(self, inputs, out, timeout);
+  arguments.options.share_inputs = share_inputs;
+  if (share_inputs || arguments.buffers) arguments.hand_over();
+  return to_python(arguments.pass_to([&](const auto& views) { return self.model.submit(views, arguments.options); }),
+                   self.outputs, arguments.buffers);
+}
+
+nb::object statistics(const PythonModel& self) {
+  const Statistics all = self.model.stats();
+  const auto& [mean, p50, p90, p99, max] = all.latency;
+  const nb::module_ jobs = nb::module_::import_("tercel._jobs");
+  return jobs.attr("Statistics")(
+      all.completed, all.failed, all.timed_out, all.cancelled, all.batched, all.queued, all.running, all.rate,
+      jobs.attr("Latency")(mean.count(), p50.count(), p90.count(), p99.count(), max.count()));
+}
+
+// None is the default, which C++ spells 0.
+int count_or_default(const std::string& name, std::optional<int> count) {
+  if (count == 0) throw Error(ErrorKind::kInvalidArgument, name + " is 0; give a positive number, or None");
+  return count.value_or(0);
+}
+
+PythonModel load_model(nb::handle source, const std::string& device, const std::string& precision, nb::handle shapes,
+                       std::optional<int> threads, bool dequantize, int priority, int max_batch, double batch_timeout,
+                       nb::handle device_options, std::optional<int> max_queue) {
+  LoadOptions options{.device = device,
+                      .precision = precision,
+                      .shapes = to_shapes(shapes),
+                      .threads = count_or_default("threads", threads),
+                      .dequantize = dequantize,
+                      .priority = priority,
+                      .max_batch = max_batch,
+                      .batch_timeout = Seconds(batch_timeout),
+                      .max_queue = count_or_default("max_queue", max_queue)};
+  if (!device_options.is_none()) {
+    if (!is_mapping(device_options)) refuse_type("device_options is a mapping from names to values", device_options);
+    for (const auto [name, value] : to_dict(device_options))
+      options.device_options[to_text(name)] = to_text(nb::str(value));
   }
-  const Outputs outputs = run_arrays(self.model, inputs, options);
-  std::vector<nb::handle> callers(given ? outputs.size() : 0);
-  if (given) {
-    for (const auto [key, object] : nb::borrow<nb::dict>(given)) callers[&outputs[to_text(key)] - &outputs[0]] = object;
-  }
-  nb::object result = self.outputs_type();
-  if (!self.output_aliases.empty()) result.attr("_aliases") = self.output_aliases;
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const nb::object array = given && callers[i] ? nb::borrow(callers[i]) : to_python(outputs[i]);
-    if (PyDict_SetItem(result.ptr(), self.output_names[i].ptr(), array.ptr()) != 0) throw nb::python_error();
-  }
-  return result;
+  PythonModel loaded(load_source(source, options));
+  // A Graph may be edited later, and a copy shares its weights.
+  loaded.origin = nb::module_::import_("tercel._pickling")
+                      .attr("Origin")(nb::isinstance<Graph>(source) ? nb::cast(to_graph(source)) : nb::borrow(source),
+                                      device, precision, shapes, threads, dequantize, priority, max_batch,
+                                      batch_timeout, device_options, max_queue);
+  return loaded;
 }
 
 nb::dict plan_to_python(const PlanSummary& plan) {
@@ -126,11 +190,25 @@ nb::dict inspect_source(nb::handle source, nb::handle shapes) {
 
 }  // namespace
 
-PythonModel::PythonModel(Model loaded) : model(std::move(loaded)), outputs_type(from_package("Outputs")) {
+OutputNames::OutputNames(const Model& model) : type(from_package("Outputs")) {
   for (const TensorInfo& output : model.outputs()) {
-    output_names.push_back(to_python(output.name));
-    for (const std::string& alias : output.aliases) output_aliases[to_python(alias)] = output_names.back();
+    names.push_back(to_python(output.name));
+    for (const std::string& alias : output.aliases) aliases[to_python(alias)] = names.back();
   }
+}
+
+nb::object OutputNames::wrap(const Outputs& outputs, nb::handle out) const {
+  std::vector<nb::handle> callers(out ? outputs.size() : 0);
+  if (out) {
+    for (const auto [key, object] : nb::borrow<nb::dict>(out)) callers[&outputs[to_text(key)] - &outputs[0]] = object;
+  }
+  nb::object result = type();
+  if (!aliases.empty()) result.attr("_aliases") = aliases;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const nb::object array = out && callers[i] ? nb::borrow(callers[i]) : to_python(outputs[i]);
+    if (PyDict_SetItem(result.ptr(), names[i].ptr(), array.ptr()) != 0) throw nb::python_error();
+  }
+  return result;
 }
 
 Model load_source(nb::handle source, const LoadOptions& options) {
@@ -144,15 +222,33 @@ Model load_source(nb::handle source, const LoadOptions& options) {
 
 void bind_model(nb::module_& module) {
   using namespace nb::literals;
+  bind_jobs(module);
   nb::class_<PythonModel>(module, "Model", "A model that is ready to run, from any thread. tercel.load makes one.",
                           nb::is_weak_referenceable())
-      .def_prop_ro("inputs", [](const PythonModel& self) { return to_python(self.model.inputs()); })
-      .def_prop_ro("outputs", [](const PythonModel& self) { return to_python(self.model.outputs()); })
-      .def_prop_ro("labels", [](const PythonModel& self) { return to_python(self.model.labels()); })
-      .def_prop_ro("preprocess", [](const PythonModel& self) { return to_python(self.model.preprocess()); })
-      .def_prop_ro("threads", [](const PythonModel& self) { return self.model.threads(); })
+      .def_prop_ro(
+          "inputs", [](const PythonModel& self) { return to_python(self.model.inputs()); },
+          "A TensorInfo for each input, in the file's order.")
+      .def_prop_ro(
+          "outputs", [](const PythonModel& self) { return to_python(self.model.outputs()); },
+          "A TensorInfo for each output, in the file's order.")
+      .def_prop_ro(
+          "labels", [](const PythonModel& self) { return to_python(self.model.labels()); },
+          "The names of the classes, if the file has them.")
+      .def_prop_ro(
+          "preprocess", [](const PythonModel& self) { return to_python(self.model.preprocess()); },
+          "How the file says that pictures become its input, or None.")
+      .def_prop_ro(
+          "threads", [](const PythonModel& self) { return self.model.threads(); },
+          "The most threads that one run uses.")
+      .def_prop_ro("stats", statistics, "Counts, rate, queue depth and latencies, of runs and jobs alike.")
+      .def("__reduce__", [](const PythonModel& self) { return self.origin.attr("reduce")(); })
       .def("run", run, "inputs"_a.none(), "out"_a = nb::none(), "timeout"_a = nb::none(),
-           "Runs the model on an array, or on a mapping from input names to arrays.")
+           "Runs the model on an array, or on a mapping from input names to arrays, and returns its Outputs.\n\n"
+           "`out` maps output names to arrays of your own to fill. `timeout` is in seconds.")
+      .def("submit", submit, "inputs"_a.none(), "out"_a = nb::none(), "timeout"_a = nb::none(),
+           "share_inputs"_a = false,
+           "Queues a run, and returns its Job as soon as the queue has room. The arguments are those of `run`.\n\n"
+           "The inputs are copied, unless `share_inputs` is set; they must then stay as they are until the job ends.")
       .def(
           "warmup",
           [](const PythonModel& self, nb::handle shapes) {
@@ -169,16 +265,16 @@ void bind_model(nb::module_& module) {
           "shapes"_a = nb::none(), "The steps that a run takes, and their memory.")
       .def("profile", profile, "inputs"_a, "runs"_a = 20, "The steps that these inputs take, with their median times.");
 
-  module.def(
-      "load",
-      [](nb::handle source, const std::string& device, const std::string& precision, nb::handle shapes,
-         std::optional<int> threads, bool dequantize, int priority) {
-        if (threads == 0) throw Error(ErrorKind::kInvalidArgument, "threads is 0; give a positive number, or None");
-        return PythonModel(
-            load_source(source, {device, precision, to_shapes(shapes), threads.value_or(0), dequantize, priority}));
-      },
-      "source"_a.none(), "device"_a = "cpu", "precision"_a = "fp32", "shapes"_a = nb::none(), "threads"_a = nb::none(),
-      "dequantize"_a = false, "priority"_a = 0, "Makes a Model from a path, bytes or a Graph.");
+  module.def("load", load_model, "source"_a.none(), "device"_a = "cpu", "precision"_a = "fp32", "shapes"_a = nb::none(),
+             "threads"_a = nb::none(), "dequantize"_a = false, "priority"_a = 0, "max_batch"_a = 1,
+             "batch_timeout"_a = 0.0, "device_options"_a = nb::none(), "max_queue"_a = nb::none(),
+             "Makes a Model from a path, bytes or a Graph.\n\n"
+             "shapes: other shapes for inputs, by name.\n"
+             "threads: the most that work for this model at once; by default, all usable cores.\n"
+             "dequantize: gives float32 in place of quantized outputs.\n"
+             "priority: when models compete for the cores, higher goes first.\n"
+             "max_batch, batch_timeout: so many jobs may run as one batch, and wait so many seconds to fill it.\n"
+             "max_queue: `submit` blocks while so many jobs wait; by default, 64.");
   module.def("inspect", inspect_source, "source"_a.none(), "shapes"_a = nb::none(),
              "What a model takes, gives and costs, even one that cannot be loaded.");
 }

@@ -5,14 +5,24 @@
 
 namespace tercel::python {
 
-// A model, with the Python objects that every run needs.
+// The Python objects that every run's results need.
+struct OutputNames {
+  explicit OutputNames(const Model& model);
+
+  // A tercel.Outputs. `out` is null, or a dictionary of the caller's buffers, which then stand for their results.
+  nb::object wrap(const Outputs& outputs, nb::handle out) const;
+
+  nb::object type;
+  std::vector<nb::str> names;
+  nb::dict aliases;  // to names
+};
+
 struct PythonModel {
-  explicit PythonModel(Model loaded);
+  explicit PythonModel(Model loaded) : model(std::move(loaded)), outputs(model) {}
 
   Model model;
-  nb::object outputs_type;
-  std::vector<nb::str> output_names;
-  nb::dict output_aliases;  // to names
+  OutputNames outputs;
+  nb::object origin;  // what a pickle is made from
 };
 
 // From a path, bytes or a Graph.

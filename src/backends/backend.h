@@ -58,6 +58,7 @@ class Backend {
 struct BackendOptions {
   int threads = 1;          // the most that a run will use
   bool many_plans = false;  // the model has free axes
+  std::string precision = "fp32";
 };
 
 }  // namespace tercel

@@ -1,243 +1,469 @@
+// Each run is led by the thread that brought it, and has a quota of threads. Quotas change only when a run comes or
+// goes, and threads read them between tiles: a worker beyond the quota leaves, and a leader whose quota is 0 sleeps.
 #include "base/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
-#include <condition_variable>
-#include <csignal>
+#include <bitset>
 #include <exception>
-#include <mutex>
-#include <system_error>
-#include <thread>
-#include <vector>
+#include <list>
 
 #include "base/error.h"
 #include "base/resources.h"
+#include "base/tile_board.h"
 #include "tercel/system.h"
 
 namespace tercel {
 namespace {
 
-constexpr int kMaxThreads = 64;  // a job's slots are the bits of one word
+using std::chrono::microseconds;
 
-// Polls `ready` for about as long as two tiles take. Sleeping and waking cost more than that; idling should not.
-template <class Ready>
-bool spin_until(const Ready& ready) {
-  constexpr auto kPatience = std::chrono::microseconds(250);
-  if (ready()) return true;
-  for (const auto end = Clock::now() + kPatience; Clock::now() < end;) {
-    for (int i = 0; i < 64; ++i) {
-      if (ready()) return true;
-#ifdef __x86_64__
-      __builtin_ia32_pause();
-#elif defined(__aarch64__) || defined(__arm__)
-      asm volatile("yield");
-#endif
-    }
-    sched_yield();  // the thread that is waited for may need this very CPU
-  }
-  return ready();
-}
+constexpr int kMaxThreads = 64;  // a run's slots are the bits of one word
+// How long a thread polls for the end of a step: about two tiles. Sleeping and waking would cost more.
+constexpr microseconds kPatience{250};
+// A caller in a loop is back within this time, so its core is not handed on sooner.
+constexpr microseconds kBriefPause{150};
 
-// Tiles are numbered through all steps. Threads claim them in order, and `released` holds back those of later steps.
-struct Job {
+// A run that a tile or a watch starts stays on its thread, since it could wait for ever for the run around it.
+thread_local bool inside_run = false;
+
+struct Run {
+  Run(const Work& work, const JobOptions& options, int slots)
+      : work(work), options(options), board(work.step_ends(), slots) {}
+
   const Work& work;
   const JobOptions& options;
-  std::span<const std::uint32_t> ends = work.step_ends();
-  alignas(64) std::atomic<std::uint32_t> claimed = 0;
-  std::atomic<std::uint32_t> released = ends.front();
-  std::atomic<std::uint32_t> finished = 0;
-  std::atomic<bool> over = false;
-  std::atomic<std::uint64_t> slots = 1;  // in use; the first is the caller's. Written under the pool's mutex.
-  std::exception_ptr failure{};          // guarded by the pool's mutex
+  TileBoard board;
 
-  bool has_tile() const { return !over && claimed < released; }
-  bool has_room() const { return std::popcount(slots.load()) < options.threads; }
+  // Read between tiles, and seldom written.
+  std::atomic<int> quota = 0;
+  std::atomic<std::uint64_t> occupied = 1;            // slots; the first is the leader's
+  std::atomic<Clock::time_point> review_at = kNever;  // when the leader is to ask for a larger quota
+  std::atomic<bool> failed = false;
+  std::atomic<bool> leader_waits = false;  // for the end of a step
+  Event wake;                              // of the leader
+
+  // Guarded by the pool's mutex.
+  int share = 0;  // the next quota
+  int cpu = -1;
+  Steering* parked = nullptr;
+  std::exception_ptr failure;
+
+  int seated_workers() const { return std::popcount(occupied & within_quota() & ~std::uint64_t{1}); }
+  std::uint64_t vacancies() const { return ~occupied & within_quota(); }
+  std::uint64_t within_quota() const { return quota == kMaxThreads ? ~std::uint64_t{} : (1ULL << quota) - 1; }
+  bool wants(int slot) const { return slot < quota && !failed; }
+
+  // Runs tiles of `step` until none is left to take, or `slot` is no longer wanted, which gives false.
+  template <class Before>
+  bool take_tiles(std::size_t step, int slot, const Before& before_tile) {
+    for (int i = 0; i < board.slots(); ++i) {
+      const int other = (slot + i) % board.slots();
+      const bool from_back = i > 0 && (occupied >> other & 1) != 0;
+      std::uint32_t done = 0;
+      bool wanted = true;
+      for (std::optional<std::uint32_t> tile; (wanted = wants(slot)) && (tile = board.take(step, other, from_back));) {
+        before_tile();
+        work.run_tile(step, *tile, slot);
+        ++done;
+      }
+      if (done > 0 && board.finish(step, done)) {
+        if (leader_waits) wake.notify();
+        return true;
+      }
+      if (!wanted) return false;
+    }
+    return true;
+  }
 };
 
+struct Worker {
+  Event wake;
+  Steering* steering = nullptr;
+  std::atomic<int> cpu = -1;
+  bool asleep = false;
+  bool retired = false;
+};
+
+// Guesses whether another run will follow at once, from what followed the same last few pauses before.
+class Rhythm {
+ public:
+  void note(bool brief) {
+    followed_[history_] = brief;
+    history_ = (2 * history_ + (brief ? 1 : 0)) % followed_.size();
+  }
+  bool next_is_brief() const { return followed_[history_]; }
+
+ private:
+  std::bitset<16> followed_;
+  std::size_t history_ = 0;
+};
+
+// Moves the calling thread if it is on one of these CPUs.
+void step_aside(const cpu_set_t& taken) {
+  if (!CPU_ISSET(sched_getcpu(), &taken)) return;
+  Steering steering;
+  steering.avoid(taken);
+  steering.release();
+}
+
 class Pool {
+  using Lock = std::unique_lock<BriefMutex>;
+
  public:
   static Pool& instance() {
     // Never destroyed: workers may be asleep in it when the process exits. The child of a fork has none of its threads
     // and may find its mutex locked, so it gets a new pool.
     static Pool* pool = [] {
-      pthread_atfork(nullptr, nullptr, [] { pool = new Pool(pool->size_, pool->cpus_); });
-      return new Pool(usable_cpus(), {});
+      pthread_atfork(nullptr, nullptr, [] { pool = new Pool(pool->chosen_size_, pool->cpus_); });
+      return new Pool(0, {});
     }();
     return *pool;
   }
 
-  int size() const { return size_; }
-
-  void configure(int threads, const std::vector<int>& cpus) {
-    const std::lock_guard lock(mutex_);
-    size_ = std::min(threads, kMaxThreads);
-    cpus_ = cpus;
-    workers_ = 0;
-    ++crew_;
-    ++changes_;
-    wake_.notify_all();
+  // The default is found on first use: a child may first change its affinity mask.
+  int size() {
+    if (int unset = 0; size_ == 0) size_.compare_exchange_strong(unset, std::min(usable_cpus(), kMaxThreads));
+    return size_;
   }
 
-  void run(Job& job) {
-    {
-      const std::lock_guard lock(mutex_);
-      while (workers_ + 1 < std::min(job.options.threads, size_.load()) && hire()) ++workers_;
-      jobs_.push_back(&job);
-      ++changes_;
+  std::vector<int> cpus() {
+    const Lock lock(mutex_);
+    return cpus_;
+  }
+
+  void configure(int threads, const std::vector<int>& cpus) {
+    const Lock lock(mutex_);
+    size_ = chosen_size_ = std::min(threads, kMaxThreads);
+    cpus_ = cpus;
+    for (Worker& worker : workers_) {
+      worker.retired = true;
+      worker.wake.notify();
     }
-    if (job.released > 1) wake_sleepers();
-    const auto can_go_on = [&] { return job.over || job.has_tile(); };
-    while (!job.over) {
-      if (spin_until(can_go_on)) {
-        run_one_tile(job, 0);
-      } else {
-        std::unique_lock lock(mutex_);
-        sleep_until(lock, can_go_on);
-      }
+  }
+
+  void run(Run& run) {
+    enter(run);
+    std::exception_ptr failure;
+    inside_run = true;
+    try {
+      lead(run);
+    } catch (...) {
+      failure = std::current_exception();
     }
-    const auto alone = [&] { return job.slots == 1; };
-    spin_until(alone);
-    std::unique_lock lock(mutex_);
-    std::erase(jobs_, &job);
-    ++waiting_callers_;
-    left_.wait(lock, alone);
-    --waiting_callers_;
-    if (job.failure) std::rethrow_exception(job.failure);
+    inside_run = false;
+    leave(run);
+    if (failure || run.failure) std::rethrow_exception(failure ? failure : run.failure);
+  }
+
+  void rouse() {
+    const Lock lock(mutex_);
+    for (Run* run : runs_) run->wake.notify();
+  }
+
+  void expect(const JobOptions& options) {
+    const Lock lock(mutex_);
+    if (runs_.empty() || runs_.back()->options.priority >= options.priority) return;
+    expected_priority_ = options.priority;
+    expected_threads_ = options.threads;
+    divide_cores(false);
+  }
+
+  void expect_none() {
+    if (expected_threads_ == 0) return;
+    const Lock lock(mutex_);
+    expected_threads_ = 0;
+    divide_cores(false);
   }
 
  private:
-  Pool(int size, std::vector<int> cpus) : size_(std::min(size, kMaxThreads)), cpus_(std::move(cpus)) {}
+  Pool(int size, std::vector<int> cpus) : chosen_size_(size), size_(size), cpus_(std::move(cpus)) {}
 
-  // False if the system has no thread to give; the job then runs on those that there are.
-  bool hire() {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    // A fault in a thread that blocks its signal kills the process without calling any handler.
-    for (const int fault : {SIGBUS, SIGFPE, SIGILL, SIGSEGV}) sigdelset(&all, fault);
-    pthread_sigmask(SIG_SETMASK, &all, &before);  // signals are for the application's threads
-    bool hired = true;
-    try {
-      std::thread([this, crew = crew_] { serve(crew); }).detach();
-    } catch (const std::system_error&) {
-      hired = false;
-    }
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    return hired;
+  // What leaders do.
+
+  void enter(Run& run) {
+    Lock lock(mutex_);
+    const auto is_less_urgent = [&](const Run* other) { return other->options.priority < run.options.priority; };
+    if (run.board.slots() > 1) rhythm_.note(runs_.empty() && Clock::now() - last_end_ < kBriefPause);
+    runs_.insert(std::ranges::find_if(runs_, is_less_urgent), &run);
+    if (run.options.priority >= expected_priority_) expected_threads_ = 0;
+    run.cpu = sched_getcpu();
+    divide_cores(true);
+    if (runs_.size() > 1) find_own_cpu(run, lock);
   }
 
-  void serve(unsigned crew) {
-    pthread_setname_np(pthread_self(), "tercel");
-    std::unique_lock lock(mutex_);
-    if (!cpus_.empty()) {
-      cpu_set_t mask{};
-      for (const int cpu : cpus_) CPU_SET(cpu, &mask);
-      sched_setaffinity(0, sizeof(mask), &mask);
-    }
-    while (true) {
-      Job* job = nullptr;
-      sleep_until(lock, [&] { return crew != crew_ || (job = choose()) != nullptr; });
-      if (job == nullptr) return;
-      const int slot = std::countr_one(job->slots.load());
-      job->slots |= std::uint64_t{1} << slot;
-      const unsigned seen = changes_;
-      lock.unlock();
-      const auto must_leave = [&] { return job->over || changes_ != seen; };
-      while (spin_until([&] { return must_leave() || job->has_tile(); }) && !must_leave()) run_one_tile(*job, slot);
-      const bool ended = job->over;
-      lock.lock();
-      job->slots &= ~(std::uint64_t{1} << slot);  // from here on, the job may be gone
-      if (waiting_callers_ > 0) left_.notify_all();
-      if (ended && choose() == nullptr) {  // a caller in a loop comes back within microseconds
-        const unsigned now = changes_;
-        lock.unlock();
-        spin_until([&] { return changes_ != now; });
-        lock.lock();
+  void lead(Run& run) {
+    TileBoard& board = run.board;
+    for (std::size_t step = 0; (step = board.current_step(step)) < board.steps() && !run.failed;) {
+      const auto before_tile = [&] {
+        check_deadline(run.options);
+        const Clock::time_point review_at = run.review_at;
+        if (review_at != kNever && std::cmp_greater(board.tiles_in(step), run.quota.load()) &&
+            Clock::now() >= review_at) {
+          const Lock lock(mutex_);
+          run.cpu = sched_getcpu();
+          divide_cores(true);
+        }
+      };
+      if (!run.take_tiles(step, 0, before_tile)) {
+        park(run);
+        continue;
       }
+      const auto is_over = [&] { return board.current_step(step) != step || run.failed; };
+      if (is_over() || spin_until(is_over, Clock::now() + kPatience)) continue;
+      run.leader_waits = true;
+      sleep_until(run.wake, is_over);
+      run.leader_waits = false;
     }
   }
 
-  // The most urgent job that can use a thread, and of equals the oldest.
-  Job* choose() const {
-    Job* best = nullptr;
-    for (Job* job : jobs_) {
-      if (job->has_tile() && job->has_room() && (best == nullptr || job->options.priority > best->options.priority)) {
-        best = job;
-      }
-    }
-    return best;
+  // Sleeps while more urgent runs have all the cores.
+  void park(Run& run) {
+    const std::uint32_t seen = run.wake.count();
+    const Clock::time_point next_check = check_deadline(run.options);
+    Steering steering;
+    Lock lock(mutex_);
+    if (run.quota > 0 || run.failed) return;
+    run.parked = &steering;
+    run.cpu = -1;
+    lock.unlock();
+    run.wake.wait(seen, next_check);
+    lock.lock();
+    run.parked = nullptr;
+    steering.release();
+    run.cpu = sched_getcpu();
+    find_own_cpu(run, lock);
   }
 
-  void run_one_tile(Job& job, int slot) {
-    std::uint32_t tile = job.claimed;
-    if (job.over || tile >= job.released || !job.claimed.compare_exchange_strong(tile, tile + 1)) return;
-    const std::size_t step = std::ranges::upper_bound(job.ends, tile) - job.ends.begin();
-    try {
-      check_deadline(job.options);
-      job.work.run_tile(step, tile - (step == 0 ? 0 : job.ends[step - 1]), slot);
-    } catch (...) {
-      const std::lock_guard lock(mutex_);
-      if (!job.failure) job.failure = std::current_exception();
-      job.over = true;
-      wake_.notify_all();
-      return;
+  // Where the application's threads run is left to the application.
+  void find_own_cpu(Run& run, Lock& lock) {
+    if (!is_library_thread() || run.quota == 0) return;
+    const cpu_set_t taken = leaders_cpus(&run);
+    if (!CPU_ISSET(run.cpu, &taken)) return;
+    run.cpu = -1;
+    lock.unlock();
+    step_aside(taken);
+    lock.lock();
+    run.cpu = sched_getcpu();
+  }
+
+  void leave(Run& run) {
+    {
+      const Lock lock(mutex_);
+      std::erase(runs_, &run);
+      run.quota = 0;
+      last_end_ = Clock::now();
+      divide_cores(false);
     }
-    if (++job.finished != job.ends[step]) return;
-    const bool last = step + 1 == job.ends.size();
-    if (last) {
-      job.over = true;
-    } else {
-      job.released = job.ends[step + 1];
-    }
-    // A worker always tells the caller, who may be asleep. The caller needs no help with a step of one tile.
-    if (slot != 0 || (!last && job.ends[step + 1] - job.ends[step] > 1)) wake_sleepers();
+    const auto is_alone = [&] { return run.occupied == 1; };
+    if (!is_alone() && !spin_until(is_alone, Clock::now() + kPatience)) sleep_until(worker_left_, is_alone);
   }
 
   template <class Ready>
-  void sleep_until(std::unique_lock<std::mutex>& lock, const Ready& ready) {
-    ++sleepers_;
-    wake_.wait(lock, ready);
-    --sleepers_;
+  static void sleep_until(Event& event, const Ready& ready) {
+    for (std::uint32_t seen = event.count(); !ready(); seen = event.count()) event.wait(seen);
   }
 
-  void wake_sleepers() {
-    if (sleepers_ == 0) return;
-    {
-      const std::lock_guard lock(mutex_);
-    }  // a thread that has just found nothing to do is now really waiting
-    wake_.notify_all();
+  // Who gets the cores. All of this is under the mutex.
+
+  // Without `grow`, no run gets more workers than it has; each asks for them after a brief pause.
+  void divide_cores(bool grow) {
+    if (runs_.empty()) return;
+    int free = size();
+    int expected = expected_threads_;
+    for (auto first = runs_.begin(); first != runs_.end();) {
+      const int priority = (*first)->options.priority;
+      const auto last = std::find_if(first, runs_.end(), [&](Run* run) { return run->options.priority != priority; });
+      if (priority < expected_priority_) free -= std::exchange(expected, 0);
+      free = divide_among_equals({first, last}, free, grow);
+      first = last;
+    }
+    const Clock::time_point review_at = grow ? kNever : Clock::now() + kBriefPause;
+    for (Run* run : runs_) {
+      run->review_at = run->share < run->board.slots() ? review_at : kNever;
+      if (run->quota.exchange(run->share) == 0 && run->share > 0 && run->parked != nullptr) {
+        cpu_set_t taken = leaders_cpus();
+        CPU_SET(sched_getcpu(), &taken);
+        run->parked->avoid(taken);
+        run->wake.notify();
+      }
+    }
+    if (grow) find_workers();
   }
 
-  std::mutex mutex_;
-  std::condition_variable wake_;  // there may be a tile to run
-  std::condition_variable left_;  // a worker has left a job
-  std::vector<Job*> jobs_;
+  // Runs side by side waste nothing at the ends of steps, so each gets one core before any gets two. The most urgent
+  // never wait for each other: their threads are the application's, and the system shares the cores among them.
+  // Returns the cores that are left.
+  int divide_among_equals(std::span<Run* const> runs, int free, bool grow) {
+    const bool most_urgent = free == size();
+    for (Run* run : runs) free -= run->share = most_urgent || free > 0 ? 1 : 0;
+    const auto can_use_more = [&](const Run& run) {
+      int held = 0;
+      for (const Run* other : runs) {
+        if (other == &run || (run.options.group != nullptr && other->options.group == run.options.group)) {
+          held += other->share;
+        }
+      }
+      return run.share < (grow ? run.board.slots() : run.quota.load()) && held < run.options.threads;
+    };
+    for (int before = 0; free > 0 && std::exchange(before, free) != free;) {
+      for (Run* run : runs) {
+        if (free == 0 || !can_use_more(*run)) continue;
+        ++run->share;
+        --free;
+      }
+    }
+    return free;
+  }
+
+  cpu_set_t leaders_cpus(const Run* except = nullptr) const {
+    cpu_set_t cpus{};
+    for (const Run* run : runs_) {
+      if (run != except && run->quota > 0) CPU_SET(run->cpu, &cpus);
+    }
+    return cpus;
+  }
+
+  void find_workers() {
+    int wanted = 0;
+    for (const Run* run : runs_) wanted += run->seated_workers() + std::popcount(run->vacancies());
+    if (wanted == 0) return;
+    ++openings_;
+    const cpu_set_t taken = leaders_cpus();
+    int hired = 0;
+    for (Worker& worker : workers_) {
+      if (worker.retired) continue;
+      ++hired;
+      if (worker.asleep) continue;
+      --wanted;
+      if (!CPU_ISSET(worker.cpu.load(), &taken)) continue;
+      worker.cpu = -1;
+      worker.steering->avoid(taken);
+    }
+    for (Worker& worker : workers_) {
+      if (wanted <= 0 || worker.retired || !worker.asleep) continue;
+      --wanted;
+      worker.asleep = false;
+      worker.steering->avoid(taken);
+      worker.wake.notify();
+    }
+    // If the system has no thread to give, runs make do with those that there are.
+    for (; wanted > 0 && hired + 1 < size(); --wanted, ++hired) {
+      const auto worker = workers_.emplace(workers_.end());
+      if (!start_thread("tercel", cpus_, [this, worker] { serve(worker); })) workers_.erase(worker);
+    }
+  }
+
+  // What workers do.
+
+  void serve(std::list<Worker>::iterator self) {
+    Steering steering;
+    inside_run = true;
+    Lock lock(mutex_);
+    self->steering = &steering;
+    for (bool has_worked = false; !self->retired;) {
+      steering.release();
+      const auto vacant = std::ranges::find_if(runs_, [](const Run* run) { return run->vacancies() != 0; });
+      if (vacant != runs_.end()) {
+        join(**vacant, *self, lock);
+        has_worked = true;
+      } else if (std::exchange(has_worked, false) && rhythm_.next_is_brief() && has_idle_core()) {
+        const unsigned seen = openings_;
+        lock.unlock();
+        spin_until([&] { return openings_ != seen; }, Clock::now() + kBriefPause);
+        lock.lock();
+      } else {
+        self->asleep = true;
+        self->cpu = -1;
+        while (self->asleep && !self->retired) self->wake.wait(lock);
+      }
+    }
+    workers_.erase(self);
+    find_workers();
+  }
+
+  bool has_idle_core() {
+    int used = 0;
+    for (const Run* run : runs_) used += run->quota;
+    return used < size();
+  }
+
+  void join(Run& run, Worker& self, Lock& lock) {
+    cpu_set_t taken = leaders_cpus();
+    self.cpu = -1;
+    for (const Worker& other : workers_) CPU_SET(other.cpu.load(), &taken);
+    const int slot = std::countr_zero(run.vacancies());
+    run.occupied |= std::uint64_t{1} << slot;
+    lock.unlock();
+    step_aside(taken);
+    std::exception_ptr failure;
+    try {
+      help(run, slot, self);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    lock.lock();
+    if (failure) {
+      if (!run.failure) run.failure = failure;
+      run.failed = true;
+      run.wake.notify();
+    }
+    // Neither this worker nor another comes back, unless the leader asks at a step that has a tile for it.
+    if (slot < run.quota) {
+      run.quota = slot;
+      run.review_at = Clock::time_point();
+    }
+    run.occupied &= ~(std::uint64_t{1} << slot);  // from here on, the run may be gone
+    worker_left_.notify();
+  }
+
+  // Works until the run is over or has no place for `slot`, or has long had no tile for it.
+  static void help(Run& run, int slot, Worker& self) {
+    const TileBoard& board = run.board;
+    Clock::time_point give_up = Clock::now() + kPatience;
+    for (std::size_t step = 0; (step = board.current_step(step)) < board.steps() && run.wants(slot);) {
+      if (const int cpu = sched_getcpu(); cpu != self.cpu) self.cpu = cpu;
+      if (board.has_range(step, slot)) {
+        run.take_tiles(step, slot, [] {});
+        give_up = Clock::now() + kPatience;
+      }
+      if (!spin_until([&] { return board.current_step(step) != step || !run.wants(slot); }, give_up)) return;
+    }
+  }
+
+  BriefMutex mutex_;
+  std::vector<Run*> runs_;  // the most urgent first, and of equals the oldest
+  std::list<Worker> workers_;
+  int chosen_size_;  // 0: the default
   std::atomic<int> size_;
   std::vector<int> cpus_;
-  int workers_ = 0;
-  int waiting_callers_ = 0;
-  unsigned crew_ = 0;  // workers of an earlier configuration retire
-  std::atomic<int> sleepers_ = 0;
-  std::atomic<unsigned> changes_ = 0;  // tells workers to choose again
+  int expected_priority_ = 0;
+  std::atomic<int> expected_threads_ = 0;
+  Clock::time_point last_end_;
+  Rhythm rhythm_;
+  Event worker_left_;
+  alignas(kAlignment) std::atomic<unsigned> openings_ = 0;  // counts calls for workers
 };
 
 }  // namespace
 
-void check_deadline(const JobOptions& options) {
+Clock::time_point check_deadline(const JobOptions& options) {
   if (options.deadline && Clock::now() >= *options.deadline) {
     fail(ErrorKind::kTimeout, "the run did not end within its timeout; allow more time");
   }
+  return std::min(options.deadline.value_or(kNever), options.watch ? options.watch() : kNever);
 }
 
 void run_on_pool(const Work& work, const JobOptions& options) {
   const std::span<const std::uint32_t> ends = work.step_ends();
-  if (options.threads > 1 && !ends.empty() && ends.back() > ends.size()) {
-    Job job{work, options};
-    Pool::instance().run(job);
+  if (ends.empty()) return;
+  if (ends.back() > 1 && !inside_run) {
+    check_deadline(options);
+    Pool& pool = Pool::instance();
+    Run run(work, options, ends.back() > ends.size() ? std::clamp(options.threads, 1, pool.size()) : 1);
+    pool.run(run);
     return;
   }
   std::uint32_t first = 0;
@@ -249,6 +475,11 @@ void run_on_pool(const Work& work, const JobOptions& options) {
   }
 }
 
+void rouse_waiting_jobs() { Pool::instance().rouse(); }
+void expect_job(const JobOptions& options) { Pool::instance().expect(options); }
+void expect_no_job() { Pool::instance().expect_none(); }
+std::vector<int> pool_cpus() { return Pool::instance().cpus(); }
+
 int thread_count() { return Pool::instance().size(); }
 
 void set_thread_pool(int threads, const std::vector<int>& cpus) {
@@ -256,8 +487,7 @@ void set_thread_pool(int threads, const std::vector<int>& cpus) {
   for (const int cpu : cpus) {
     if (cpu < 0 || cpu >= CPU_SETSIZE) invalid_argument("there is no CPU number {}", cpu);
   }
-  if (threads == 0) threads = cpus.empty() ? usable_cpus() : static_cast<int>(cpus.size());
-  Pool::instance().configure(threads, cpus);
+  Pool::instance().configure(threads == 0 ? static_cast<int>(cpus.size()) : threads, cpus);
 }
 
 }  // namespace tercel

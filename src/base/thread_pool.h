@@ -1,30 +1,35 @@
 // The one thread pool of the process.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 
-namespace tercel {
+#include "base/threads.h"
 
-using Clock = std::chrono::steady_clock;
+namespace tercel {
 
 struct JobOptions {
   int threads = 1;   // the most that may work on the job at once, the caller included
-  int priority = 0;  // between tiles, workers go to the job with the highest
+  int priority = 0;  // between tiles, the cores go to the jobs with the highest
   std::optional<Clock::time_point> deadline;
+  const void* group = nullptr;  // jobs with the same one get no more than `threads` in all
+  // Called on the calling thread between tiles, and throws to end the job. A job that has to wait for more urgent ones
+  // calls it again at the time that it returns, and after `rouse_waiting_jobs`.
+  std::function<Clock::time_point()> watch;
 };
 
-// Throws a timeout if the deadline has passed.
-void check_deadline(const JobOptions& options);
+// Throws a timeout if the deadline has passed, or whatever `watch` throws. Returns when to call it again at the latest.
+Clock::time_point check_deadline(const JobOptions& options);
 
 // A list of steps, each made of independent tiles. A step starts when all tiles before it are done.
 class Work {
  public:
   // For each step, the number of tiles in it and in the steps before it. No step is empty.
   virtual std::span<const std::uint32_t> step_ends() const = 0;
-  // `slot` is below JobOptions::threads, and no two threads have the same one at a time.
+  // `slot` is below JobOptions::threads, and no two threads have the same one at a time. As far as the load allows,
+  // slot 0 gets the first tiles of each step, in order, slot 1 the next, and so on.
   virtual void run_tile(std::size_t step, std::uint32_t tile, int slot) const = 0;
 
  protected:
@@ -32,7 +37,17 @@ class Work {
 };
 
 // Runs `work` on the calling thread and on the pool. When it returns or throws, no thread is in `work` any more.
-// Throws the first exception of a tile, or a timeout if tiles remain at the deadline.
+// Throws the first exception of a tile or of `check_deadline`.
 void run_on_pool(const Work& work, const JobOptions& options);
+
+void rouse_waiting_jobs();
+
+// Clears cores for a job that a sleeping thread is about to bring, which would otherwise first wait for the system to
+// take one from a less urgent thread. That lasts until such a job comes, or until `expect_no_job`.
+void expect_job(const JobOptions& options);
+void expect_no_job();
+
+// The CPUs that `set_thread_pool` has given.
+std::vector<int> pool_cpus();
 
 }  // namespace tercel

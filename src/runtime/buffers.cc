@@ -128,16 +128,16 @@ void check_view(const View& view, const TensorInfo& port) {
 
 }  // namespace
 
-Tensor borrow(const void* data, DType dtype, Shape shape) {
+Tensor borrow(const void* data, DType dtype, Shape shape, const std::shared_ptr<const void>& owner) {
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): inputs are never written.
-  return {dtype, std::move(shape), std::shared_ptr<void>(std::shared_ptr<void>(), const_cast<void*>(data))};
+  return {dtype, std::move(shape), std::shared_ptr<void>(owner, const_cast<void*>(data))};
 }
 
 Tensor accept_input(const TensorView& view, const TensorInfo& input) {
   check_view(view, input);
   // A bool from outside may be any byte, and the copy makes it 0 or 1.
   const bool in_place = view.data != nullptr && view.dtype != DType::kBool && is_dense_and_aligned(view);
-  Tensor tensor = in_place ? borrow(view.data, view.dtype, view.shape) : copy_of(view);
+  Tensor tensor = in_place ? borrow(view.data, view.dtype, view.shape, view.owner) : copy_of(view);
   if (view.dtype != input.dtype) tensor = cast(tensor, input.dtype);
   if (view.shape.size() == input.shape.size()) return tensor;
   Shape shape = view.shape;

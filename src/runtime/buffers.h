@@ -19,8 +19,8 @@ void check_distinct(std::span<const MutableTensorView* const> views, std::span<c
 // True if a plan may write straight to the buffer while it reads `inputs`.
 bool can_write_directly(const MutableTensorView& view, std::span<const Tensor> inputs);
 
-// A tensor over memory that it does not own.
-Tensor borrow(const void* data, DType dtype, Shape shape);
+// A tensor over memory that belongs to `owner`, or else to the caller.
+Tensor borrow(const void* data, DType dtype, Shape shape, const std::shared_ptr<const void>& owner);
 
 void copy_out(const Tensor& result, const MutableTensorView& view);
 

@@ -22,6 +22,12 @@ struct Workspace {
 // stuck.
 class WorkspacePool {
  public:
+  struct GiveBack {
+    WorkspacePool* pool;
+    void operator()(Workspace* workspace) const { pool->give_back(std::unique_ptr<Workspace>(workspace)); }
+  };
+  using Loan = std::unique_ptr<Workspace, GiveBack>;
+
   explicit WorkspacePool(std::size_t most) : idle_(most) {}
   WorkspacePool(const WorkspacePool&) = delete;
   WorkspacePool& operator=(const WorkspacePool&) = delete;
@@ -92,14 +98,13 @@ class CpuPlan final : public Plan {
 
   void run(std::span<const void* const> inputs, std::span<void* const> outputs,
            const JobOptions& options) const override {
-    std::unique_ptr<Workspace> workspace = borrow(inputs, outputs);
+    const WorkspacePool::Loan workspace = borrow(inputs, outputs);
     run_on_pool(StepsAtWork(steps_.data(), step_ends_, *workspace), within_threads(options));
-    pool_.give_back(std::move(workspace));
   }
 
   std::vector<double> time_steps(std::span<const void* const> inputs, std::span<void* const> outputs,
                                  const JobOptions& options) const override {
-    std::unique_ptr<Workspace> workspace = borrow(inputs, outputs);
+    const WorkspacePool::Loan workspace = borrow(inputs, outputs);
     std::vector<double> seconds;
     for (const auto& step : steps_) {
       const auto end = static_cast<std::uint32_t>(step->tiles());
@@ -107,7 +112,6 @@ class CpuPlan final : public Plan {
       run_on_pool(StepsAtWork(&step, {&end, 1}, *workspace), within_threads(options));
       seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());
     }
-    pool_.give_back(std::move(workspace));
     return seconds;
   }
 
@@ -132,7 +136,7 @@ class CpuPlan final : public Plan {
     return workspace;
   }
 
-  std::unique_ptr<Workspace> borrow(std::span<const void* const> inputs, std::span<void* const> outputs) const {
+  WorkspacePool::Loan borrow(std::span<const void* const> inputs, std::span<void* const> outputs) const {
     std::unique_ptr<Workspace> workspace = pool_.take();
     if (workspace == nullptr) workspace = make_workspace();
     for (const std::size_t i : ports_) {
@@ -142,7 +146,7 @@ class CpuPlan final : public Plan {
       workspace->buffers[i] = static_cast<byte*>(const_cast<void*>(data));
     }
     for (Scratch& scratch : workspace->scratches) scratch.step = nullptr;
-    return workspace;
+    return {workspace.release(), {&pool_}};
   }
 
   std::vector<std::unique_ptr<Step>> steps_;
