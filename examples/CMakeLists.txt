@@ -8,3 +8,9 @@ endif()
 
 add_executable(classify classify.cc)
 target_link_libraries(classify PRIVATE tercel::tercel)
+
+if(PROJECT_IS_TOP_LEVEL)  # Tercel's own build needs no C compiler
+  enable_language(C)
+  add_executable(classify_c classify.c)
+  target_link_libraries(classify_c PRIVATE tercel::tercel)
+endif()

@@ -152,6 +152,7 @@ class Pool {
       lead(run);
     } catch (...) {
       failure = std::current_exception();
+      run.failed = true;
     }
     inside_run = false;
     leave(run);
@@ -250,15 +251,18 @@ class Pool {
   }
 
   void leave(Run& run) {
+    const auto wait_for_workers = [&] {
+      const auto is_alone = [&] { return run.occupied == 1; };
+      if (!is_alone() && !spin_until(is_alone, Clock::now() + kPatience)) sleep_until(worker_left_, is_alone);
+    };
+    wait_for_workers();  // before their cores go to other runs, which would keep them from leaving
     {
       const Lock lock(mutex_);
       std::erase(runs_, &run);
-      run.quota = 0;
       last_end_ = Clock::now();
       divide_cores(false);
     }
-    const auto is_alone = [&] { return run.occupied == 1; };
-    if (!is_alone() && !spin_until(is_alone, Clock::now() + kPatience)) sleep_until(worker_left_, is_alone);
+    wait_for_workers();  // one may have come late
   }
 
   template <class Ready>
@@ -384,10 +388,11 @@ class Pool {
     find_workers();
   }
 
+  // True if there is a core to poll on, besides those that runs want and one for the caller who is to come back.
   bool has_idle_core() {
-    int used = 0;
-    for (const Run* run : runs_) used += run->quota;
-    return used < size();
+    int wanted = 1;
+    for (const Run* run : runs_) wanted += run->board.is_done() ? 0 : run->board.slots();
+    return wanted < size();
   }
 
   void join(Run& run, Worker& self, Lock& lock) {

@@ -36,6 +36,8 @@ class TileBoard {
     return known;
   }
 
+  bool is_done() const { return finished_ == ends_.back(); }
+
   // False where the step has fewer tiles than slots, and leaves this one out. Slot 0 never is.
   bool has_range(std::size_t step, int slot) const { return first_of(step, slot) < first_of(step, slot + 1); }
 

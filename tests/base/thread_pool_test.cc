@@ -3,30 +3,16 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
-#include <functional>
-#include <numeric>
+#include <latch>
 #include <thread>
 #include <vector>
 
 #include "base/error.h"
-#include "tercel/system.h"
+#include "base/gate.h"
+#include "base/tile_board.h"
 
 namespace tercel {
 namespace {
-
-class Tiles final : public Work {
- public:
-  Tiles(std::vector<std::uint32_t> counts, std::function<void(std::size_t, std::uint32_t, int)> body)
-      : ends_(std::move(counts)), body_(std::move(body)) {
-    std::partial_sum(ends_.begin(), ends_.end(), ends_.begin());
-  }
-  std::span<const std::uint32_t> step_ends() const override { return ends_; }
-  void run_tile(std::size_t step, std::uint32_t tile, int slot) const override { body_(step, tile, slot); }
-
- private:
-  std::vector<std::uint32_t> ends_;
-  std::function<void(std::size_t, std::uint32_t, int)> body_;
-};
 
 class ThreadPool : public ::testing::Test {
   void SetUp() override { set_thread_pool(4); }
@@ -72,6 +58,58 @@ TEST_F(ThreadPool, NoTileStartsAfterTheDeadline) {
                              {.threads = threads, .deadline = Clock::now()}),
                  Error);
   }
+}
+
+TEST_F(ThreadPool, AnUrgentRunTakesTheCoresInTheMiddleOfAnother) {
+  std::optional<Gate> gate;
+  std::latch begun(1);
+  std::latch gate_is_shut(1);
+  std::atomic<int> done = 0;
+  std::atomic<int> checks = 0;
+  const auto count = [&](std::size_t step, std::uint32_t, int) {
+    if (step == 0) begun.count_down();
+    if (step == 0) gate_is_shut.wait();
+    ++done;
+  };
+  const auto watch = [&] { return ++checks, Clock::now(); };
+  std::jthread caller([&] { run_on_pool(Tiles({1, 50}, count), {.threads = 4, .watch = watch}); });
+  begun.wait();
+  gate.emplace();
+  gate_is_shut.count_down();
+  while (checks < 100) std::this_thread::yield();
+  EXPECT_EQ(done, 1);
+  gate.reset();
+  caller.join();
+  EXPECT_EQ(done, 51);
+}
+
+TEST_F(ThreadPool, ARunInsideATileStaysOnItsThread) {
+  std::atomic<int> inner = 0;
+  const auto nest = [&](std::size_t, std::uint32_t, int) {
+    run_on_pool(Tiles({4}, [&](std::size_t, std::uint32_t, int slot) { inner += 1 + slot; }), {.threads = 4});
+  };
+  run_on_pool(Tiles({8}, nest), {.threads = 4, .priority = 1});
+  EXPECT_EQ(inner, 32);
+}
+
+TEST(TileBoard, GivesEachSlotItsOwnPartOfEveryStep) {
+  const std::array<std::uint32_t, 3> ends = {5, 6, 10};
+  TileBoard board(ends, 2);
+  EXPECT_EQ(board.take(0, 1), 3U);
+  EXPECT_EQ(board.take(0, 1), 4U);
+  EXPECT_EQ(board.take(0, 1), std::nullopt);
+  EXPECT_EQ(board.take(0, 0, true), 2U);
+  EXPECT_EQ(board.take(0, 0), 0U);
+  EXPECT_EQ(board.take(0, 0), 1U);
+  EXPECT_FALSE(board.finish(0, 3));
+  EXPECT_TRUE(board.finish(0, 2));
+  EXPECT_FALSE(board.has_range(1, 1));
+  EXPECT_EQ(board.take(1, 0, true), 0U);
+  EXPECT_EQ(board.take(1, 0), std::nullopt);
+  EXPECT_TRUE(board.finish(1, 1));
+  EXPECT_EQ(board.current_step(0), 2U);
+  EXPECT_EQ(board.take(2, 1), 2U);
+  EXPECT_EQ(board.take(0, 1), std::nullopt);  // for a thread that is late
 }
 
 }  // namespace

@@ -53,9 +53,15 @@ def test_cmake_gives_a_package_that_the_examples_build_with(tmp_path, command, d
     output_of("cmake", "--install", command.parent, "--prefix", "prefix", cwd=tmp_path)
     output_of("prefix/bin/tercel", "--version", cwd=tmp_path)
     output_of("cmake", "-GNinja", "-S", ROOT / "examples", f"-DCMAKE_PREFIX_PATH={tmp_path}/prefix", cwd=tmp_path)
-    output_of("cmake", "--build", ".", "--target", "classify", cwd=tmp_path)
+    output_of("cmake", "--build", ".", "--target", "classify", "classify_c", cwd=tmp_path)
     files = ["models/mobilenet_v2_1.0_224_inat_bird_quant.tflite", "labels/inat_bird_labels.txt", "images/parrot.jpg"]
     assert "Ara macao" in output_of("./classify", *(data / name for name in files), cwd=tmp_path).splitlines()[0]
+
+    [description] = tmp_path.glob("prefix/**/tercel.pc")
+    flags = output_of("pkg-config", "--cflags", "--libs", description, cwd=tmp_path).split()
+    output_of("cc", ROOT / "examples/classify.c", *flags, f"-Wl,-rpath,{description.parents[1]}", cwd=tmp_path)
+    for program in ("./a.out", "./classify_c"):
+        assert output_of(program, data / files[0], data / files[2], cwd=tmp_path).split()[1] == "923"
 
 
 def test_a_missing_library_is_reported_with_the_line_that_installs_it(tmp_path):

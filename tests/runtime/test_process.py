@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from runtime.tiny import convolution, noise
+from runtime.tiny import convolution, model, node, noise
 
 import tercel
 
@@ -102,3 +102,106 @@ def test_memory_levels_off(step):
     """
     early, late = map(float, run_python(FREE, program))
     assert late - early < 8
+
+
+# Far longer than any test may take, in tiles of the usual length.
+ENDLESS = model(
+    [node("Conv", f"t{i} w", f"t{i + 1}", pads=[15] * 4) for i in range(400)],
+    {"t0": [1, 16, "h", "w"]},
+    "t400",
+    w=np.zeros((16, 16, 31, 31), np.float32),
+)
+
+
+@pytest.mark.parametrize("call", ["model.run(x)", "model.submit(x).result()", "[model.submit(x) for _ in range(9)]"])
+def test_ctrl_c_ends_a_call_and_python_exits_with_jobs_in_flight(call):
+    program = f"""
+        import signal
+        model, x = tercel.load(source, max_queue=1), ones(500, 500)
+        model.plan({{"t0": x.shape}})
+        try:
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+            {call}
+        except KeyboardInterrupt:
+            print(model.stats.completed, model.run(ones(1, 1))[0].size)
+    """
+    assert run_python(ENDLESS, program) == ["0", "16"]
+
+
+def test_python_exits_after_the_callbacks_of_jobs_that_it_has_submitted():
+    program = """
+        model = tercel.load(source, max_batch=64, batch_timeout=0.05)
+        def again(job):
+            model.submit(ones(), out=np.empty((32, 48, 48), np.float32)).add_done_callback(again)
+        def keep_waiting():
+            while True:
+                model.submit(ones(), share_inputs=True).result()
+        again(None)
+        threading.Thread(target=keep_waiting, daemon=True).start()
+        for _ in range(20):
+            model.submit(ones()).add_done_callback(lambda job: print(len(job.result())))
+    """
+    assert run_python(FIXED, program) == ["1"] * 20
+
+
+def test_a_child_cannot_finish_its_parents_jobs_but_has_its_own():
+    program = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        model = tercel.load(source, max_batch=2, batch_timeout=1e6)
+        ended = [model.submit(ones()), model.submit(ones())]
+        expected = ended[0].result()[0]
+        waiting = model.submit(ones())
+        waiting.add_done_callback(lambda job: None)
+        if (child := os.fork()) == 0:
+            try:
+                waiting.result()
+            except tercel.CancelledError as error:
+                print("forked" in str(error), model.stats.queued)
+            jobs = [model.submit(ones()), model.submit(ones()), ended[0]]
+            sys.exit(0 if all(np.array_equal(job.result()[0], expected) for job in jobs) else 1)
+        print(os.waitpid(child, 0)[1], np.array_equal(model.submit(ones()).result()[0], waiting.result()[0]))
+    """
+    assert run_python(FIXED, program) == ["True", "0", "0", "True"]
+
+
+def test_idle_threads_sleep_on_the_cpus_that_they_were_given():
+    program = """
+        import time
+        from pathlib import Path
+        cpu = max(os.sched_getaffinity(0))
+        tercel.set_thread_pool(3, [cpu])
+        model = tercel.load(source)
+        model.run(ones())
+        for job in [model.submit(ones(), timeout=1e6) for _ in range(20)]:
+            job.result()
+        ours = [task for task in Path("/proc/self/task").iterdir() if (task / "comm").read_text().startswith("tercel")]
+        while any("State:\\tS" not in (task / "status").read_text() for task in ours):
+            time.sleep(0.01)
+        print(len(ours) >= 2, all(os.sched_getaffinity(int(task.name)) == {cpu} for task in ours))
+    """
+    assert run_python(FIXED, program) == ["True", "True"]
+
+
+def test_jobs_from_many_threads_leave_no_memory_behind():
+    program = """
+        import random
+        from concurrent.futures import ThreadPoolExecutor, wait
+        def burst(seed):
+            rolls, model, calls = random.Random(seed), tercel.load(source, priority=seed % 2), []
+            jobs = []
+            for _ in range(25):
+                out, timeout = np.empty((32, 12, 48), np.float32), rolls.choice([None, None, 1e-4])
+                jobs.append(model.submit(ones(12), out=out, timeout=timeout, share_inputs=rolls.random() < 0.5))
+                jobs[-1].add_done_callback(calls.append)
+                if rolls.random() < 0.2:
+                    rolls.choice(jobs).cancel()
+            wait(jobs)
+            return len(calls) <= len(jobs) and len(set(calls)) == len(calls)
+        with ThreadPoolExecutor(8) as pool:
+            for _ in range(3):
+                assert all(pool.map(burst, range(48)))
+                print(resident_mb())
+    """
+    _, early, late = map(float, run_python(FREE, program))
+    assert late - early < 25  # the buffers of one round are 130 MB
