@@ -17,6 +17,7 @@ from ._errors import (
     UnsupportedError,
 )
 from ._errors import TimeoutError as TimeoutError  # not in __all__, where it would hide the built-in one
+from ._jobs import Job, Latency, Statistics
 from ._native import (
     Classifier,
     Detector,
@@ -74,7 +75,9 @@ __all__ = [
     "Image",
     "InvalidArgumentError",
     "InvalidModelError",
+    "Job",
     "Keypoint",
+    "Latency",
     "Learner",
     "LimitError",
     "Model",
@@ -88,6 +91,7 @@ __all__ = [
     "Segment",
     "Segmentation",
     "Segmenter",
+    "Statistics",
     "Step",
     "Task",
     "TensorInfo",
