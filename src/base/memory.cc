@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -21,16 +22,25 @@ void check_memory(std::uint64_t bytes, std::string_view what) {
 
 std::shared_ptr<void> allocate(std::uint64_t bytes) {
   check_memory(bytes, "a buffer");
-  // Huge pages spare large buffers most of their page faults and TLB misses.
+  // Huge pages spare large buffers most of their page faults and TLB misses. One is worth having if it is two thirds
+  // full.
   constexpr std::size_t kHugePage = 2 << 20;
-  const bool huge = bytes >= kHugePage;
-  const auto size = round_up(std::max<std::size_t>(bytes, 1), kAlignment);
+  const std::size_t in_huge_pages = (bytes + kHugePage / 3) / kHugePage * kHugePage;
+  const bool huge = in_huge_pages > 0;
+  const auto size = round_up(std::max<std::size_t>({static_cast<std::size_t>(bytes), in_huge_pages, 1}), kAlignment);
   void* memory = nullptr;
   if (posix_memalign(&memory, huge ? kHugePage : kAlignment, size) != 0) {
     fail(ErrorKind::kLimit, "out of memory for a buffer of {} MB", bytes >> 20);
   }
-  if (huge) madvise(memory, size / kHugePage * kHugePage, MADV_HUGEPAGE);
+  if (huge) madvise(memory, in_huge_pages, MADV_HUGEPAGE);
   return {memory, std::free};
+}
+
+void populate(void* memory, std::size_t bytes) {
+  constexpr int kPopulateWrite = 23;  // since Linux 5.14; older ones refuse it, and older headers lack it
+  static const auto kPage = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t before = reinterpret_cast<std::uintptr_t>(memory) % kPage;
+  if (bytes >= 4 * kPage) madvise(static_cast<std::byte*>(memory) - before, bytes + before, kPopulateWrite);
 }
 
 SharedBytes SharedBytes::copy_of(const void* data, std::size_t size) {

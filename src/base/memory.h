@@ -16,6 +16,9 @@ void check_memory(std::uint64_t bytes, std::string_view what);
 // Unset memory on a cache line. Never null.
 std::shared_ptr<void> allocate(std::uint64_t bytes);
 
+// Has the system map memory that is about to be written in full, which is much faster than a fault for each page.
+void populate(void* memory, std::size_t bytes);
+
 // Bytes with a shared owner, such as a file's contents.
 struct SharedBytes {
   std::shared_ptr<void> owner;

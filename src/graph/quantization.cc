@@ -16,8 +16,8 @@ void for_each_run(const Shape& shape, const Quantization& quantization, const Bo
   }
 }
 
-double unit_of_sum(const Call& call, int64_t channel) {
-  return static_cast<double>(call.value(0).quantization->scale[0]) * scale_at(*call.value(1).quantization, channel);
+double unit_of_sum(const Quantization& data, const Quantization& weights, int64_t channel) {
+  return static_cast<double>(data.scale[0]) * scale_at(weights, channel);
 }
 
 bool counts_in_units_of_sum(const Value& bias) { return is_integer(bias.dtype) && !bias.quantization; }
@@ -97,7 +97,9 @@ std::vector<float> real_bias(const Call& call, int64_t channels) {
   if (!call.has(2)) return std::vector<float>(channels);
   std::vector<float> bias = to_vector<float>(real_numbers(call.tensor(2), call.value(2)));
   if (counts_in_units_of_sum(call.value(2))) {
-    for (int64_t c = 0; c < channels; ++c) bias[c] = static_cast<float>(bias[c] * unit_of_sum(call, c));
+    for (int64_t c = 0; c < channels; ++c)
+      bias[c] = static_cast<float>(
+          bias[c] * unit_of_sum(call.value(0).quantization.value(), call.value(1).quantization.value(), c));
   }
   return bias;
 }
@@ -112,14 +114,14 @@ std::optional<IntegerProduct> integer_product(const Call& call, int weight_chann
   }
   IntegerProduct product{std::vector<int64_t>(channels), std::vector<float>(channels)};
   for (int64_t c = 0; c < channels; ++c) {
-    product.multiplier[c] = static_cast<float>(unit_of_sum(call, c) / (output ? output->scale[0] : 1.F));
+    product.multiplier[c] = static_cast<float>(unit_of_sum(*data, *weights, c) / (output ? output->scale[0] : 1.F));
   }
   if (!call.has(2)) return product;
   const Value& bias = call.value(2);
   const auto numbers = to_vector<double>(bias.quantization ? centred_numbers(call.tensor(2), bias) : call.tensor(2));
   for (int64_t c = 0; c < channels; ++c) {
     const double scale = bias.quantization ? scale_at(*bias.quantization, c) : 1;
-    double ratio = counts_in_units_of_sum(bias) ? 1 : scale / unit_of_sum(call, c);
+    double ratio = counts_in_units_of_sum(bias) ? 1 : scale / unit_of_sum(*data, *weights, c);
     if (bias.quantization && std::abs(ratio - 1) < 1e-6) ratio = 1;  // the file's scale is this one, rounded to float
     const double units = numbers[c] == 0 ? 0 : std::nearbyint(numbers[c] * ratio);
     if (!(std::abs(units) < 0x1p60)) return std::nullopt;

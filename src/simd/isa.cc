@@ -84,7 +84,7 @@ std::vector<Isa> usable_isas() {
 IsaExtras isa_extras() {
 #ifdef __x86_64__
   __builtin_cpu_init();
-  return {__builtin_cpu_supports("avx512vbmi") != 0, __builtin_cpu_supports("avx512bf16") != 0};
+  return {__builtin_cpu_supports("avx512vbmi") != 0, __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")};
 #else
   return {};
 #endif

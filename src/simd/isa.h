@@ -23,7 +23,7 @@ Isa chosen_isa();
 // Single instructions that some CPUs add to Isa::kAvx512Vnni. They get no variant of their own.
 struct IsaExtras {
   bool byte_permutes = false;  // VBMI
-  bool bfloats = false;
+  bool bfloats = false;        // where their dot product is faster than float32, which Intel's is not
 };
 IsaExtras isa_extras();
 

@@ -9,6 +9,9 @@ constexpr int kRegisters = 32;
 constexpr bool kHasQuads = true;
 constexpr bool kQuadsSaturate = false;
 constexpr bool kHasPairs = false;
+constexpr bool kHasBfloats = false;
+TERCEL_INLINE Floats dot_bfloats(Floats /*sums*/, Bits /*activations*/, Bits /*weights*/) { __builtin_trap(); }
+TERCEL_INLINE Bits to_bfloats(Floats /*low*/, Floats /*high*/) { __builtin_trap(); }
 
 TERCEL_INLINE Bits dot_quads(Bits sums, Bits activations, Bits weights) {
   return Bits(vdotq_s32(sums.raw, vreinterpretq_s8_s32(weights.raw), vreinterpretq_s8_s32(activations.raw)));

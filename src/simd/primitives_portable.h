@@ -21,6 +21,26 @@ TERCEL_INLINE Bits dot_pairs(Bits sums, Bits activations, Bits weights) {
   return sums + products;
 }
 
+// No faster than floats. They show on any CPU what the precision does to a model.
+constexpr bool kHasBfloats = true;
+
+TERCEL_INLINE Floats dot_bfloats(Floats sums, Bits activations, Bits weights) {
+  const auto upper = [](Bits pairs) { return as_floats(hn::And(pairs, hn::Set(kInts, -0x10000))); };
+  const auto lower = [](Bits pairs) { return as_floats(hn::ShiftLeft<16>(pairs)); };
+  return sums + upper(activations) * upper(weights) + lower(activations) * lower(weights);
+}
+
+TERCEL_INLINE Bits to_bfloats(Floats low, Floats high) {
+  auto result = hn::Zero(kShorts);
+  for (ptrdiff_t i = 0; i < 2 * kLanes; ++i) {
+    const float number = (i < kLanes ? low : high).raw[i % kLanes];
+    const auto bits = std::bit_cast<std::uint32_t>(number);
+    result.raw[i] = static_cast<std::int16_t>(
+        (__builtin_isnan(number) ? bits | 0x400000U : bits + 0x7FFFU + (bits >> 16 & 1U)) >> 16);
+  }
+  return as_bits(result);
+}
+
 TERCEL_INLINE Bits pair_products(Bits /*activations*/, Bits /*weights*/) { __builtin_trap(); }
 
 TERCEL_INLINE Bits round_to_int(Floats x) {

@@ -103,6 +103,21 @@ TERCEL_INLINE Bits permute_bytes(Bits low, Bits high, Bits index) {
   asm("vpermi2b %2, %1, %0" : "+v"(index.raw) : "v"(low.raw), "v"(high.raw));
   return index;
 }
+
+constexpr bool kHasBfloats = true;
+TERCEL_INLINE Floats dot_bfloats(Floats sums, Bits activations, Bits weights) {
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(activations.raw), "v"(weights.raw));
+  return sums;
+}
+TERCEL_INLINE Bits to_bfloats(Floats low, Floats high) {
+  Bits result;
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(result.raw) : "v"(low.raw), "v"(high.raw));
+  return result;
+}
+#else
+constexpr bool kHasBfloats = false;
+TERCEL_INLINE Floats dot_bfloats(Floats /*sums*/, Bits /*activations*/, Bits /*weights*/) { __builtin_trap(); }
+TERCEL_INLINE Bits to_bfloats(Floats /*low*/, Floats /*high*/) { __builtin_trap(); }
 #endif
 
 #if HWY_TARGET == HWY_AVX3

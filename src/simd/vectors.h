@@ -11,6 +11,9 @@
 //   kQuadsSaturate          true if dot_quads is exact only while each pair of products stays within int16
 //   pair_products           where it is: those int16 sums of two products
 //   kHasPairs, dot_pairs    the same for two products of int16 and int16
+//   kHasBfloats             if true: dot_bfloats, the same for bfloat16 and float sums, and to_bfloats, which rounds
+//   two
+//                           vectors of floats to one
 //   round_to_int            to nearest, ties to even; the result must fit
 //   pack_shorts             each 128-bit block of two vectors of int32, saturated to one block of int16
 //   pack_bytes              the same from int16, plus a zero point, to Activation

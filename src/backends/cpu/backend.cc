@@ -10,7 +10,10 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const BackendOptions& options, Isa isa)
-      : machine_(describe_machine(kernels_for(isa), options.threads)), weights_(options.many_plans) {}
+      : machine_(describe_machine(kernels_for(isa), options.threads)), weights_(options.many_plans) {
+    machine_.uses_bfloats = options.precision == "bf16" && machine_.kernels.shorten != nullptr &&
+                            (isa == Isa::kPortable || isa_extras().bfloats);
+  }
 
   std::unique_ptr<Plan> plan(ir::Graph graph) override {
     lower(graph, machine_.kernels);

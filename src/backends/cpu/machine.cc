@@ -40,7 +40,7 @@ Peak measure_peak() {
     }
     return best;
   };
-  const auto& [floats, pairs, quads] = cpu::kernels_for(chosen_isa()).multiplies.front();
+  const auto& [floats, pairs, quads, bfloats] = cpu::kernels_for(chosen_isa()).multiplies.front();
   return {best_rate(floats), std::max(best_rate(pairs), best_rate(quads))};
 }
 

@@ -10,6 +10,7 @@ struct Machine {
   int threads = 1;
   int64_t level1_bytes = 0;  // of data cache
   int64_t level2_bytes = 0;
+  bool uses_bfloats = false;  // for dense float layers
 
   // How many tiles to make of work that takes `cycles`, if it can be cut into no more than `most`.
   int64_t tiles_for(double cycles, int64_t most) const;

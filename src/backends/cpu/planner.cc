@@ -15,7 +15,7 @@ Planner::Planner(const Machine& machine, const ir::Graph& graph, WeightCache& we
   for (const ir::Port& port : graph.outputs) outputs_.insert(port.value);
   for (const ir::Node& node : graph.nodes) {
     positions_.emplace(&node, positions_.size());
-    if (node.is("Conv") && graph[node.inputs[1]].constant) weights.expect_use(graph[node.inputs[1]].constant->data());
+    if (node.is("Conv") && graph[node.inputs[1]].constant) weights.expect_use(graph[node.inputs[1]].constant.value());
     const bool inexact =
         (node.op->macs && graph[node.inputs[0]].dtype == DType::kFloat32 && !node.attributes.has(kExactAttribute)) ||
         std::ranges::any_of(node.inputs, [&](ir::ValueId id) { return id != ir::kAbsent && inexact_[id]; });
@@ -79,12 +79,12 @@ Operand Planner::add_constant(const Tensor& tensor) {
 }
 
 std::shared_ptr<const PackedWeights> Planner::use_weights(const WeightKey& key,
-                                                          const std::function<PackedWeights()>& pack) {
+                                                          const std::function<PackedWeights(Shelf&)>& pack) {
   std::shared_ptr<const PackedWeights> packed = weights_.find_or_pack(key, pack);
   weight_bytes_ += packed->bytes;
   next_.info.bytes += packed->bytes;
   next_.weight_bytes += packed->bytes;
-  next_.info.integer |= packed->arithmetic != Arithmetic::kFloat;
+  next_.info.integer |= in_integers(packed->arithmetic);
   return packed;
 }
 

@@ -45,7 +45,8 @@ class Planner {
   Operand add_constant(const Tensor& tensor);
 
   // The weights that `pack` makes from `key`, for the step being built.
-  std::shared_ptr<const PackedWeights> use_weights(const WeightKey& key, const std::function<PackedWeights()>& pack);
+  std::shared_ptr<const PackedWeights> use_weights(const WeightKey& key,
+                                                   const std::function<PackedWeights(Shelf&)>& pack);
 
   // Adds a step that does the work of `nodes`, or a part of it. It runs where the last of them stood.
   void add(std::unique_ptr<Step> step, std::string kernel, const Nodes& nodes);

@@ -1,5 +1,8 @@
 #include <gmock/gmock.h>
 
+#include <bit>
+
+#include "backends/cpu/backend.h"
 #include "backends/cpu/harness.h"
 #include "base/tensor.h"
 #include "graph/evaluation.h"
@@ -143,6 +146,41 @@ TEST(CpuLargeLayers, HaveLongSums) {
         network.input({1, network.one_of({2, 16}), network.between(15, 17), network.between(930, 990)});
     network.output(network.random_followers(network.convolve(input, same_size(network.between(65, 70), 3, 1, 1, 9))));
   });
+}
+
+// Numbers that bfloat16 holds exactly give the results of float32.
+TEST(CpuKernels, Bfloats) {
+  check_random_networks(10, [](Network& network) {
+    network.storage = Storage::kFloat;
+    network.precision = "bf16";
+    auto [settings, shape] = random_window(network, network.between(8, 40));
+    settings.outputs = awkward_channels(network);
+    const ir::ValueId result = network.convolve(network.input(shape), settings);
+    for (Tensor* tensor :
+         {network.inputs.data(), &network.graph[network.graph.nodes.back().inputs[1]].constant.value()}) {
+      for (float& number : tensor->values<float>())
+        number = std::bit_cast<float>(std::bit_cast<std::uint32_t>(number) & 0xFFFF0000U);
+    }
+    network.output(network.random_followers(result));
+  });
+}
+
+TEST(CpuKernels, BfloatsRoundToEven) {
+  const Shape shape = {1, 1, 1, 8};
+  const std::vector<float> input = {1 + 0x1p-8F, 1 + 0x3p-8F, 1 + 0x5p-9F, 0, 0, 0, 0, 0};
+  ir::Graph graph;
+  const ir::ValueId weights =
+      graph.add_constant(make_tensor(std::vector<float>{1, 16, 256 + 0x1p-1F, 0, 0, 0, 0, 0}, shape));
+  graph.outputs.push_back(
+      {"y", graph.add("Conv", {graph.add_input("x", DType::kFloat32, shape), weights}, {{"channels_last", 1}})});
+  for (const Isa isa : tested_isas()) {
+    if (isa != Isa::kPortable && (isa != Isa::kAvx512Vnni || !isa_extras().bfloats)) continue;
+    float result = 0;
+    make_backend({.precision = "bf16"}, isa)
+        ->plan(graph)
+        ->run(std::array<const void*, 1>{input.data()}, std::array<void*, 1>{&result}, {});
+    EXPECT_EQ(result, 1 + 16 * (1 + 0x1p-6F) + 256 * (1 + 0x1p-7F));
+  }
 }
 
 TEST(CpuKernels, SixteenBitActivations) {

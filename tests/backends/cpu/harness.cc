@@ -184,7 +184,8 @@ void expect_like_reference(const Network& network, bool allow_reference) {
   }
   for (const Isa isa : tested_isas()) {
     for (const int threads : {1, 3}) {
-      const std::unique_ptr<Plan> plan = make_backend({.threads = threads}, isa)->plan(graph);
+      const std::unique_ptr<Plan> plan =
+          make_backend({.threads = threads, .precision = network.precision}, isa)->plan(graph);
       SCOPED_TRACE(fmt::format("{} on {} threads: {}", name_of(isa), threads, fmt::join(step_kernels(*plan), ", ")));
       for (const std::string& kernel : step_kernels(*plan))
         ASSERT_TRUE(allow_reference || !kernel.starts_with("reference"));

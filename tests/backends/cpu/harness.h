@@ -55,6 +55,7 @@ class Network {
   const Shape& shape(ir::ValueId value) const { return graph[value].shape; }
 
   Storage storage;
+  std::string precision = "fp32";
   ir::Graph graph;
   std::vector<Tensor> inputs;
 

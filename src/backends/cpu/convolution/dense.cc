@@ -109,16 +109,18 @@ DenseConvolution::DenseConvolution(Planner& planner, const Layer& layer, const S
                 {shapes.rows, shapes.columns, planner.kernels().panel_lanes(layer.arithmetic), shapes.in_output},
                 scratch) {
   const Kernels& kernels = planner.kernels();
-  const auto weights =
-      planner.use_weights({layer.filter, {static_cast<int64_t>(layer.arithmetic), shapes.in_output ? 1 : 0}},
-                          [&] { return pack_dense(kernels, layer.filter, layer.arithmetic, !shapes.in_output); });
+  const auto weights = planner.use_weights(
+      {layer.filter, {static_cast<int64_t>(layer.arithmetic), shapes.in_output ? 1 : 0}},
+      [&](Shelf& shelf) { return pack_dense(kernels, shelf, layer.filter, layer.arithmetic, !shapes.in_output); });
   const bool joins = weights->joins_columns;
-  const bool widen = layer.arithmetic == Arithmetic::kPairs;
+  const ConvertKernel convert = layer.arithmetic == Arithmetic::kPairs     ? kernels.widen
+                                : layer.arithmetic == Arithmetic::kBfloats ? kernels.shorten
+                                                                           : nullptr;
   const bool reads_past_pixel = (joins ? x_.kernel : 1) * layer.filter.depth() < elements_per_lane(layer.arithmetic);
-  if (widen || reads_past_pixel || reads_padding(y_) || reads_padding(x_) ||
+  if (convert != nullptr || reads_past_pixel || reads_padding(y_) || reads_padding(x_) ||
       (joins && shapes.input_pitch != channels_ * layer.input_size())) {
     const Staging& staging = staging_.emplace(kernels, layer, StagedAxis(y_, shapes.rows, true),
-                                              StagedAxis(x_, shapes.columns, !joins), channels_, widen);
+                                              StagedAxis(x_, shapes.columns, !joins), channels_, convert);
     staged_ = scratch.reserve(staging.bytes());
     product_ = Product(kernels, weights,
                        {staging.y().tap_step() * staging.row_stride(), staging.x().tap_step() * staging.pitch(),

@@ -33,7 +33,7 @@ class DepthwiseConvolution {
  protected:
   DepthwiseConvolution(Planner& planner, const Layer& layer, const Shapes& shapes, ScratchLayout& scratch)
       : staging_(planner.kernels(), layer, {layer.y, shapes.rows, false}, {layer.x, shapes.columns, false},
-                 shapes.block, false),
+                 shapes.block, nullptr),
         epilogue_(planner, layer, {shapes.rows, shapes.columns, shapes.block, shapes.in_output}, scratch) {}
 
   Staging staging_;

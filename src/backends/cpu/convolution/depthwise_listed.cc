@@ -38,8 +38,8 @@ class ListedDepthwise final : public DepthwiseConvolution {
     }
     Ints layout(numbers.begin(), numbers.end());
     layout.push_back(static_cast<int64_t>(layer.arithmetic));
-    const auto pack = [&] {
-      return pack_depthwise(kernels_, layer.filter, layer.arithmetic, numbers,
+    const auto pack = [&](Shelf& shelf) {
+      return pack_depthwise(kernels_, shelf, layer.filter, layer.arithmetic, numbers,
                             kernels_.multiply(layer.arithmetic, Form::kDepthwise).max_vectors);
     };
     product_ = Product(kernels_, planner.use_weights({layer.filter, layout}, pack),

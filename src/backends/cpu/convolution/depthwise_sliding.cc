@@ -25,10 +25,10 @@ class SlidingDepthwise final : public DepthwiseConvolution {
  public:
   SlidingDepthwise(Planner& planner, const Layer& layer, const Shapes& shapes, ScratchLayout& scratch)
       : DepthwiseConvolution(planner, layer, shapes, scratch), kernel_(*layer.slide), lanes_(planner.kernels().lanes) {
-    const bool floats = kernel_.arithmetic == Arithmetic::kFloat;
-    weights_ = planner.use_weights({layer.filter, {-1, kernel_.stride}}, [&] {
-      return floats ? pack_depthwise(planner.kernels(), layer.filter, layer.arithmetic, {0}, 1)
-                    : pack_sliding_bytes(planner.kernels(), layer.filter, kernel_);
+    const bool floats = !in_integers(kernel_.arithmetic);
+    weights_ = planner.use_weights({layer.filter, {-1, kernel_.stride}}, [&](Shelf& shelf) {
+      return floats ? pack_depthwise(planner.kernels(), shelf, layer.filter, layer.arithmetic, {0}, 1)
+                    : pack_sliding_bytes(planner.kernels(), shelf, layer.filter, kernel_);
     });
     if (shapes.input_pitch == 0) window_ = scratch.reserve(staging_.bytes());
     if (!floats) {
@@ -82,7 +82,7 @@ class SlidingDepthwise final : public DepthwiseConvolution {
  private:
   void slide(SlideArguments arguments, Span channels) const {
     // The kernel for floats takes any number of panels at once.
-    const bool floats = kernel_.arithmetic == Arithmetic::kFloat;
+    const bool floats = !in_integers(kernel_.arithmetic);
     const ptrdiff_t width = floats ? lanes_ : 4 * lanes_;
     for (ptrdiff_t first = channels.first; first < channels.end(); first += arguments.channels) {
       const Panel& panel = weights_->panels[first / width];

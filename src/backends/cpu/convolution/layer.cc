@@ -17,10 +17,10 @@ const SlideKernel* sliding_kernel_for(const Planner& planner, const Layer& layer
     return kernel.arithmetic == layer.arithmetic && kernel.width == x.kernel && kernel.stride == x.stride;
   });
   if (found == kernels.slide.end()) return nullptr;
-  const bool suits = layer.arithmetic == Arithmetic::kFloat ||
+  const bool suits = !in_integers(layer.arithmetic) ||
                      (y.kernel == x.kernel && y.stride == x.stride && layer.finish.kind == Finish::Kind::kActivations &&
                       (layer.filter.outputs() % (int64_t{4} * kernels.lanes) == 0 || planner.has_slack(layer.input)) &&
-                      !has_wide_channel(layer.filter));
+                      !may_be_wide(layer.filter));
   return suits ? found : nullptr;
 }
 
@@ -36,7 +36,7 @@ bool Layer::is_pointwise() const {
 
 double Layer::cycles_per_pixel(const Kernels& kernels) const {
   const auto vectors = static_cast<double>(divide_up<int64_t>(filter.outputs(), kernels.lanes));
-  const bool integer = arithmetic != Arithmetic::kFloat;
+  const bool integer = in_integers(arithmetic);
   if (!filter.is_depthwise())
     return choose_form(kernels, arithmetic, filter).cycles * slowdown + vectors * (integer ? 2.0 : 1.5);
   const int64_t products = round_up<int64_t>(filter.rows(), elements_per_lane(arithmetic)) * filter.columns();
@@ -77,7 +77,7 @@ std::optional<Layer> layer_of(const Planner& planner, const ir::Node& node) {
     filter.quantization = weights.quantization;
     filter.product = std::move(*product);
     filter.input_zero_point = call.value(0).quantization.value().zero_point[0];
-    if (!sums_fit(filter)) return std::nullopt;
+    if (!sums_fit(planner.kernels(), filter)) return std::nullopt;
     if (bare) {
       std::ranges::fill(filter.product.multiplier, 0.F);
       layer.finish.kind = Finish::Kind::kSums;
@@ -91,7 +91,9 @@ std::optional<Layer> layer_of(const Planner& planner, const ir::Node& node) {
     }
   }
   const ArithmeticChoice choice = choose_arithmetic(planner.kernels(), filter);
-  layer.arithmetic = choice.arithmetic;
+  // Pictures keep their precision, and a few channels would not pay for being converted.
+  const bool shortens = planner.machine().uses_bfloats && !filter.quantization && filter.depth() >= 8;
+  layer.arithmetic = shortens ? Arithmetic::kBfloats : choice.arithmetic;
   layer.slowdown = choice.slowdown;
   layer.slide = sliding_kernel_for(planner, layer);
   layer.followers = followers_of(planner, node.output(),

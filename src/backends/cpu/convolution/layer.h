@@ -21,7 +21,7 @@ struct Layer {
 
   int64_t input_channels() const { return filter.groups * filter.depth(); }
   int64_t pixels() const { return images * y.output * x.output; }
-  ptrdiff_t input_size() const { return arithmetic == Arithmetic::kFloat ? 4 : 1; }
+  ptrdiff_t input_size() const { return in_integers(arithmetic) ? 1 : 4; }
   ptrdiff_t result_size() const { return finish.kind == Finish::Kind::kActivations ? 1 : 4; }  // before the followers
   bool changes_size() const { return output_size != result_size(); }
   // Each output pixel comes from the input pixel in its own place.

@@ -50,7 +50,7 @@ Epilogue::Epilogue(Planner& planner, const Layer& layer, const Shapes& shapes, S
     if (const Link* clip = take(kernels.unary[static_cast<std::size_t>(Unary::kClip)])) {
       finish_.low = clip->parameters.function.alpha;
       finish_.high = clip->parameters.function.beta;
-    } else if (layer.arithmetic == Arithmetic::kFloat) {
+    } else if (!in_integers(layer.arithmetic)) {
       const int64_t channels = layer.filter.outputs();
       const ir::Value* slopes =
           links.empty() || links[0].other == ir::kAbsent || links[0].other_first ? nullptr : &graph[links[0].other];

@@ -20,11 +20,14 @@ StagedAxis::Segment StagedAxis::segment(Span outputs, ptrdiff_t index) const {
   return {index * most_outputs, count, source, step, {before(0), before(axis.input) - before(0)}};
 }
 
-Staging::Staging(const Kernels& kernels, const Layer& layer, StagedAxis y, StagedAxis x, ptrdiff_t channels, bool widen)
+Staging::Staging(const Kernels& kernels, const Layer& layer, StagedAxis y, StagedAxis x, ptrdiff_t channels,
+                 ConvertKernel convert)
     : kernels_(kernels),
       y_(y),
       x_(x),
-      size_(widen ? 2 : layer.input_size()),
+      convert_(convert),
+      input_size_(layer.input_size()),
+      size_(convert != nullptr ? 2 : input_size_),
       pitch_(channels * size_),
       zero_(layer.filter.input_zero_point) {
   check_memory(element_count(Shape{y_.length(), x_.length(), pitch_}), "a window of its input");
@@ -56,10 +59,9 @@ void Staging::fill_padding(const Rect& outputs, byte* copy) const {
 }
 
 void Staging::copy_inside(ConstPicture input, ptrdiff_t channels, const Rect& outputs, byte* copy) const {
-  const ptrdiff_t input_size = size_ == 2 ? 1 : size_;
   const auto move = [&](ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns) {
-    if (size_ == 2) {
-      kernels_.widen(source, target, rows, columns);
+    if (convert_ != nullptr) {
+      convert_(source, target, rows, columns);
     } else {
       kernels_.copy(source, target, rows, columns, size_);
     }
@@ -75,13 +77,13 @@ void Staging::copy_inside(ConstPicture input, ptrdiff_t channels, const Rect& ou
       const Picture to{
           copy + (down.start + down.inside.first) * row_stride() + (across.start + across.inside.first) * pitch_,
           row_stride(), pitch_};
-      if (from.pitch == channels * input_size && pitch_ == channels * size_) {
-        move({from.data, from.row_stride, input_size}, {to.data, to.row_stride, size_}, down.inside.count,
+      if (from.pitch == channels * input_size_ && pitch_ == channels * size_) {
+        move({from.data, from.row_stride, input_size_}, {to.data, to.row_stride, size_}, down.inside.count,
              across.inside.count * channels);
         continue;
       }
       for (ptrdiff_t row = 0; row < down.inside.count; ++row) {
-        move({from.at(row, 0), from.pitch, input_size}, {to.at(row, 0), to.pitch, size_}, across.inside.count,
+        move({from.at(row, 0), from.pitch, input_size_}, {to.at(row, 0), to.pitch, size_}, across.inside.count,
              channels);
       }
     }

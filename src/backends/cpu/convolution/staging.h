@@ -34,8 +34,9 @@ struct StagedAxis {
 
 class Staging {
  public:
-  // For up to `rows` by `columns` output pixels, and `channels` channels. With `widen`, bytes become 16 bits.
-  Staging(const Kernels& kernels, const Layer& layer, StagedAxis y, StagedAxis x, ptrdiff_t channels, bool widen);
+  // For up to `rows` by `columns` output pixels, and `channels` channels. `convert`, if any, makes 16 bits of each.
+  Staging(const Kernels& kernels, const Layer& layer, StagedAxis y, StagedAxis x, ptrdiff_t channels,
+          ConvertKernel convert);
 
   const StagedAxis& y() const { return y_; }
   const StagedAxis& x() const { return x_; }
@@ -54,6 +55,8 @@ class Staging {
   const Kernels& kernels_;
   StagedAxis y_;
   StagedAxis x_;
+  ConvertKernel convert_;
+  ptrdiff_t input_size_;
   ptrdiff_t size_;
   ptrdiff_t pitch_;
   int zero_;

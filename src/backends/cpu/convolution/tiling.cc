@@ -37,7 +37,7 @@ double tiling_cycles(const Machine& machine, const BlockLayers& layers, const Bl
   const double inside = average_inside(depthwise.y, tiling.rows) * average_inside(depthwise.x, tiling.columns);
   const double window = real((tiling.rows.longest() - 1) * depthwise.y.stride + depthwise.y.extent()) *
                         real((tiling.columns.longest() - 1) * depthwise.x.stride + depthwise.x.extent());
-  const bool integer = depthwise.arithmetic != Arithmetic::kFloat;
+  const bool integer = in_integers(depthwise.arithmetic);
   const bool interleaves = integer && depthwise.slide == nullptr;
 
   double cycles = share * (pixels * depthwise.cycles_per_pixel(kernels) +
@@ -63,7 +63,8 @@ double tiling_cycles(const Machine& machine, const BlockLayers& layers, const Bl
   }
   if (const Layer* project = layers.project) {
     cycles += pixels * project->cycles_per_pixel(kernels);
-    kept_bytes += pixels * channels * (project->arithmetic == Arithmetic::kPairs ? 1.5 : real(project->input_size()));
+    kept_bytes +=
+        pixels * channels * (real(project->input_size()) + (elements_per_lane(project->arithmetic) == 2 ? 0.5 : 0));
   }
   // Each tile reads its weights anew, and few pixels leave the kernel waiting for them.
   const double weights = share * weight_bytes(layers.expand) + weight_bytes(layers.project);
@@ -92,7 +93,7 @@ BlockTiling choose_tiling(const Machine& machine, const BlockLayers& layers) {
   const ptrdiff_t wanted = layers.expand != nullptr
                                ? kernels.panel_lanes(layers.expand->arithmetic)
                                : lines * static_cast<ptrdiff_t>(kAlignment) / depthwise.input_size();
-  const ptrdiff_t unit = depthwise.slide != nullptr && depthwise.arithmetic != Arithmetic::kFloat
+  const ptrdiff_t unit = depthwise.slide != nullptr && in_integers(depthwise.arithmetic)
                              ? ptrdiff_t{4} * kernels.lanes
                              : kernels.panel_lanes(depthwise.arithmetic, Form::kDepthwise);
   const ptrdiff_t block = std::min(round_up(wanted, unit), round_up<ptrdiff_t>(channels, kernels.lanes));

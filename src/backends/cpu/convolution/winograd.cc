@@ -97,7 +97,9 @@ class WinogradStep final : public Step {
         epilogue_(planner, layer, {kernel_.size, kernel_.size, kGroupChannels, true}, scratch_) {
     const Kernels& kernels = planner.kernels();
     planner.may_overwrite(epilogue_.addend_value(), layer.followers.output);
-    const auto pack = [&] { return pack_winograd(kernels, layer.filter, kernel_, kGroupChannels); };
+    const auto pack = [&](Shelf& shelf) {
+      return pack_winograd(kernels, shelf, layer.filter, kernel_, kGroupChannels);
+    };
     product_ = Product(kernels, planner.use_weights({layer.filter, {-kernel_.size}}, pack), {0, 0, 4});
     panel_channels_ = kernels.panel_lanes(kernel_.arithmetic);
     bias_.resize(round_up<int64_t>(outputs_, kGroupChannels));
@@ -282,7 +284,7 @@ std::vector<WinogradChoice> winograd_choices(const Machine& machine, const Layer
       (layer.changes_size() && layer.y.dilation * layer.x.dilation > 1))
     return choices;
   for (const WinogradKernel& kernel : machine.kernels.winograd) {
-    if (kernel.size > 0 && (kernel.arithmetic == Arithmetic::kFloat) == (layer.arithmetic == Arithmetic::kFloat))
+    if (kernel.size > 0 && in_integers(kernel.arithmetic) == in_integers(layer.arithmetic))
       choices.push_back(estimate(machine, layer, kernel));
   }
   std::ranges::sort(choices, {}, &WinogradChoice::cycles);
@@ -300,7 +302,7 @@ bool add_winograd_step(Planner& planner, const Layer& layer) {
   std::optional<WinogradBias> bias;
   for (const WinogradChoice& choice : winograd_choices(planner.machine(), layer)) {
     if (choice.cycles >= static_cast<double>(layer.pixels()) * layer.cycles_per_pixel(planner.kernels())) break;
-    if (!bias) bias = winograd_bias(layer.filter);
+    if (!bias) bias = winograd_bias(planner.kernels(), layer.filter);
     if (!bias || bias->largest_sum >= choice.kernel->sum_limit()) continue;
     const std::string kernel = fmt::format("winograd {}{}", choice.kernel->size, suffix_for(layer.followers.links));
     planner.add(std::make_unique<WinogradStep>(planner, layer, choice, *bias), kernel, layer.followers.nodes);

@@ -23,12 +23,14 @@ using cpu::Form;
 using cpu::MultiplyArguments;
 
 template <Arithmetic kArithmetic>
-using SumOf = std::conditional_t<kArithmetic == Arithmetic::kFloat, Floats, Bits>;
+using SumOf = std::conditional_t<cpu::in_integers(kArithmetic), Bits, Floats>;
 
 template <Arithmetic kArithmetic>
 TERCEL_INLINE SumOf<kArithmetic> accumulate(SumOf<kArithmetic> sums, Bits input, Bits weights) {
   if constexpr (kArithmetic == Arithmetic::kFloat) {
     return hn::MulAdd(as_floats(input), as_floats(weights), sums);
+  } else if constexpr (kArithmetic == Arithmetic::kBfloats) {
+    return dot_bfloats(sums, input, weights);
   } else if constexpr (kArithmetic == Arithmetic::kPairs) {
     return dot_pairs(sums, input, weights);
   } else {
@@ -41,7 +43,7 @@ constexpr int max_vectors(Form form) { return kRegisters < 32 || form == Form::k
 constexpr int tile_rows(Arithmetic arithmetic, int vectors) {
   // Beside sums and weights: the input, and a product unless one instruction also adds it.
   const bool fused =
-      arithmetic == Arithmetic::kFloat ? HWY_NATIVE_FMA : arithmetic == Arithmetic::kQuads && !kQuadsSaturate;
+      !cpu::in_integers(arithmetic) ? HWY_NATIVE_FMA : arithmetic == Arithmetic::kQuads && !kQuadsSaturate;
   const int spare = fused ? 1 : 2;
   return HWY_MIN((kRegisters - spare - vectors) / vectors,
                  HWY_ARCH_X86 && arithmetic != Arithmetic::kFloat ? 7 : cpu::kPixelSlack);
@@ -311,14 +313,12 @@ double peak(int rounds) {
 template <Arithmetic kArithmetic, Form kForm>
 consteval cpu::MultiplyKernel multiply_kernel() {
   // Depthwise weights are too large, and too few, for runs. Only the widest vectors are hard to fill.
-  constexpr bool kQuadsPay = kHasQuads && (kForm == Form::kDense || !kQuadsSaturate);
-  constexpr bool kPairsPay = kHasPairs && kForm != Form::kFolded;
-  if constexpr ((kForm != Form::kFolded || kLanes >= 16) &&
-                (kArithmetic == Arithmetic::kFloat || (kArithmetic == Arithmetic::kPairs ? kPairsPay : kQuadsPay))) {
-    const float per_lane = kArithmetic == Arithmetic::kFloat   ? 2.F
-                           : kArithmetic == Arithmetic::kPairs ? 3.2F
-                           : kQuadsSaturate                    ? 4.6F
-                                                               : 8.F;
+  constexpr std::array kPays = {true, kHasPairs && kForm != Form::kFolded,
+                                kHasQuads && (kForm == Form::kDense || !kQuadsSaturate),
+                                kHasBfloats && kForm == Form::kDense};
+  constexpr auto kIndex = static_cast<std::size_t>(kArithmetic);
+  if constexpr ((kForm != Form::kFolded || kLanes >= 16) && kPays[kIndex]) {
+    const float per_lane = std::array{2.F, 3.2F, kQuadsSaturate ? 4.6F : 8.F, 4.F}[kIndex];
     return {multiply<kArithmetic, kForm>, max_vectors(kForm), tile_rows(kArithmetic, max_vectors(kForm)),
             per_lane * kLanes, peak<kArithmetic>};
   }
@@ -328,7 +328,7 @@ consteval cpu::MultiplyKernel multiply_kernel() {
 template <Form kForm>
 consteval auto multiply_kernels() {
   return std::array{multiply_kernel<Arithmetic::kFloat, kForm>(), multiply_kernel<Arithmetic::kPairs, kForm>(),
-                    multiply_kernel<Arithmetic::kQuads, kForm>()};
+                    multiply_kernel<Arithmetic::kQuads, kForm>(), multiply_kernel<Arithmetic::kBfloats, kForm>()};
 }
 
 }  // namespace

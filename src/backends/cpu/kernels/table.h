@@ -17,11 +17,17 @@ using std::ptrdiff_t;
 
 // What one 32-bit lane of a multiplication holds.
 enum class Arithmetic : std::uint8_t {
-  kFloat,  // one float32
-  kPairs,  // two int16
-  kQuads,  // four 8-bit integers
+  kFloat,    // one float32
+  kPairs,    // two int16
+  kQuads,    // four 8-bit integers
+  kBfloats,  // two bfloat16
 };
-constexpr int elements_per_lane(Arithmetic arithmetic) { return 1 << static_cast<int>(arithmetic); }
+constexpr int elements_per_lane(Arithmetic arithmetic) {
+  return std::array{1, 2, 4, 2}[static_cast<std::size_t>(arithmetic)];
+}
+constexpr bool in_integers(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::kPairs || arithmetic == Arithmetic::kQuads;
+}
 
 // What the lanes of a multiplying kernel read.
 enum class Form : std::uint8_t {
@@ -194,6 +200,14 @@ struct ReduceArguments {
 };
 using ReduceKernel = void (*)(const ReduceArguments&);
 
+using ConvertKernel = void (*)(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns);
+
+struct WeightRange {
+  std::int32_t sum = 0;
+  std::int32_t magnitude = 0;  // the sum of absolute values
+  std::int32_t largest = 0;    // the greatest w, or ~w for a negative one
+};
+
 template <class Kernel, class Enum>
 using KernelFor = std::array<Kernel, static_cast<std::size_t>(Enum::kCount)>;
 
@@ -204,11 +218,16 @@ struct Kernels {
 
   bool shifts_sums = false;  // see requantize.h
 
-  std::array<std::array<MultiplyKernel, 3>, 3> multiplies;  // by Form and Arithmetic
+  std::array<std::array<MultiplyKernel, 4>, 3> multiplies;  // by Form and Arithmetic
   std::array<SlideKernel, 10> slide;
   std::array<WinogradKernel, 4> winograd;
-  // From activations to int16.
-  void (*widen)(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns) = nullptr;
+  // From activations to int16, and from floats to bfloat16.
+  ConvertKernel widen = nullptr;
+  ConvertKernel shorten = nullptr;
+  // For packing: 8-bit weights less their zero point, and those saturated to bytes again.
+  WeightRange (*centre)(const byte* stored, bool is_signed, int zero_point, std::int16_t* target,
+                        ptrdiff_t count) = nullptr;
+  void (*saturate)(const std::int16_t* source, std::int8_t* target, ptrdiff_t count) = nullptr;
   // Lane i of the target gets element i of each of 2 (widened) or 4 rows, as the depthwise kernel's arithmetic needs.
   // It rounds `count` up to whole vectors, in reading and in writing.
   void (*interleave)(const byte* activations, ptrdiff_t row_stride, byte* lanes, ptrdiff_t count) = nullptr;

@@ -1,6 +1,7 @@
 // One instruction set's table. It is a constant, so none of this file's code runs before the CPU has been checked.
 #include "backends/cpu/kernels/movement.h"
 #include "backends/cpu/kernels/multiply.h"
+#include "backends/cpu/kernels/packing.h"
 #include "backends/cpu/kernels/pointwise.h"
 #include "backends/cpu/kernels/pool.h"
 #include "backends/cpu/kernels/reduce.h"
@@ -37,6 +38,9 @@ constinit const cpu::Kernels kKernels = {
     .winograd = {winograd_kernel<Arithmetic::kFloat, 2>(), winograd_kernel<Arithmetic::kFloat, 4>(),
                  winograd_kernel<Arithmetic::kPairs, 2>(), winograd_kernel<Arithmetic::kPairs, 4>()},
     .widen = widen,
+    .shorten = kHasBfloats ? shorten : nullptr,
+    .centre = centre,
+    .saturate = saturate,
     .interleave = interleave,
     .copy = copy,
     .mix = mix<>,

@@ -26,7 +26,7 @@ bool make_recurrence(Planner& planner, const ir::Node& node) {
     const TensorView columns(bytes_of(call.tensor(1)) + 4 * part.first * size, DType::kFloat32,
                              {part.count * size, 1, 1, size}, {4, 0, 0, 4 * gates * size});
     const Filter filter{.weights = copy_of(columns), .bias = std::vector<float>(part.count * size)};
-    const auto pack = [&] { return pack_dense(kernels, filter, Arithmetic::kFloat, false); };
+    const auto pack = [&](Shelf& shelf) { return pack_dense(kernels, shelf, filter, Arithmetic::kFloat, false); };
     products[part.first] =
         Product(kernels, planner.use_weights({filter, {static_cast<int64_t>(Arithmetic::kFloat), 1}}, pack), {0, 0, 4});
   }

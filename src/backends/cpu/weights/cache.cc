@@ -7,9 +7,20 @@
 
 namespace tercel::cpu {
 
+void WeightCache::expect_use(const Tensor& weights) {
+  // Plans that come and go must be able to free their weights one by one. The margin is for biases and padding.
+  const auto bytes = static_cast<int64_t>(weights.size_bytes());
+  if (uses_[weights.data()]++ == 0 && !many_plans_) shelf_.expect(bytes + bytes / 4 + 32 * weights.shape()[0]);
+}
+
 std::shared_ptr<const PackedWeights> WeightCache::find_or_pack(const WeightKey& key,
-                                                               const std::function<PackedWeights()>& pack) {
-  if (!many_plans_ && uses_[key.filter.weights.data()] < 2) return std::make_shared<const PackedWeights>(pack());
+                                                               const std::function<PackedWeights(Shelf&)>& pack) {
+  const auto shelve = [&] {
+    auto packed = std::make_shared<const PackedWeights>(pack(shelf_));
+    shelf_.shrink(packed->data.get(), packed->bytes);
+    return packed;
+  };
+  if (!many_plans_ && uses_[key.filter.weights.data()] < 2) return shelve();
   const Filter& filter = key.filter;
   std::vector<XXH128_hash_t> parts;
   const auto digest = [](const auto& range) { return XXH3_128bits(range.data(), std::span(range).size_bytes()); };
@@ -28,7 +39,7 @@ std::shared_ptr<const PackedWeights> WeightCache::find_or_pack(const WeightKey& 
   std::weak_ptr<const PackedWeights>& entry = entries_[{hash.high64, hash.low64}];
   std::shared_ptr<const PackedWeights> packed = entry.lock();
   if (packed != nullptr) return packed;
-  entry = packed = std::make_shared<const PackedWeights>(pack());
+  entry = packed = shelve();
   std::erase_if(entries_, [](const auto& other) { return other.second.expired(); });
   return packed;
 }

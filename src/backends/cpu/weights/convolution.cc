@@ -68,13 +68,13 @@ bool may_join_columns(const Filter& filter) { return filter.groups == 1 && !filt
 
 }  // namespace
 
-bool sums_fit(const Filter& filter) {
+bool sums_fit(const Kernels& kernels, const Filter& filter) {
   constexpr int64_t kMost = std::numeric_limits<std::int32_t>::max() / 255;
   const int64_t length = filter.rows() * filter.columns() * filter.depth();
   if (length * 255 <= kMost) return true;
   std::vector<std::int16_t> weights(length);
   for (int64_t channel = 0; channel < filter.outputs(); ++channel) {
-    centre_weights(filter, channel, weights.data());
+    centre_weights(kernels, filter, channel, weights.data());
     int64_t magnitude = 0;
     for (const std::int16_t weight : weights) magnitude += std::abs(weight);
     if (magnitude > kMost) return false;
@@ -101,7 +101,7 @@ ArithmeticChoice choose_arithmetic(const Kernels& kernels, const Filter& filter)
   for (int64_t i = 0; i < std::ssize(panels); i += divide_up<int64_t>(std::ssize(panels), kSamples)) {
     std::vector<std::uint8_t> marks(weights.size() / 4);
     for (int64_t channel = panels[i].first; channel < panels[i].end(); ++channel) {
-      centre_weights(filter, channel, weights.data());
+      centre_weights(kernels, filter, channel, weights.data());
       mark_large_quads(kernels, weights.data(), marks);
     }
     sampled += std::ssize(marks);
@@ -140,7 +140,8 @@ FormChoice choose_form(const Kernels& kernels, Arithmetic arithmetic, const Filt
                      joined * sharing * filter.depth());
 }
 
-PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic, bool same_widths) {
+PackedWeights pack_dense(const Kernels& kernels, Shelf& shelf, const Filter& filter, Arithmetic arithmetic,
+                         bool same_widths) {
   const Form form = choose_form(kernels, arithmetic, filter).form;
   const int64_t fold = form == Form::kFolded ? 2 : 1;
   const int64_t per_lane = elements_per_lane(arithmetic) * fold;
@@ -153,7 +154,7 @@ PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmeti
   };
 
   const std::vector<Span> panels = dense_panels(kernels, arithmetic, filter, same_widths);
-  PanelWriter writer(kernels, arithmetic, form);
+  PanelWriter writer(kernels, shelf, arithmetic, form);
   writer.weights().joins_columns = joins;
   int64_t lanes = 0;
   for (const Span channels : panels)
@@ -163,42 +164,51 @@ PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmeti
   std::vector<float> floats;
   std::vector<std::int16_t> integers;
   std::vector<std::int16_t> centred(length);
+  std::array<WeightTotals, kMaxPanelChannels> totals;
   for (const Span channels : panels) {
     const Runs runs = runs_of(channels);
     if (channels.first % width == 0) writer.set_taps(runs.taps(channels.first / width * filter.depth()));
     const bool as_stored = runs.elements() == length;
-    if (arithmetic == Arithmetic::kFloat) {
+    if (!in_integers(arithmetic)) {
       const float* stored = filter.weights.values<float>().data() + channels.first * length;
       floats.resize(as_stored ? 0 : channels.count * runs.elements());
       for (int64_t c = 0; c < channels.count && !as_stored; ++c)
         runs.spread(stored + c * length, c / width * own, own, &floats[c * runs.elements()]);
-      writer.add_floats(channels, filter.bias.data(), as_stored ? stored : floats.data());
+      const void* matrix = as_stored ? stored : floats.data();
+      if (arithmetic == Arithmetic::kBfloats) {
+        integers.resize(channels.count * runs.elements());
+        kernels.shorten({static_cast<const byte*>(matrix)}, {reinterpret_cast<byte*>(integers.data())}, 1,
+                        std::ssize(integers));
+        matrix = integers.data();
+      }
+      writer.add_floats(channels, filter.bias.data(), matrix);
       continue;
     }
     integers.resize(channels.count * runs.elements());
     for (int64_t c = 0; c < channels.count; ++c) {
       std::int16_t* row = &integers[c * runs.elements()];
-      centre_weights(filter, channels.first + c, as_stored ? row : centred.data());
+      totals[c] = centre_weights(kernels, filter, channels.first + c, as_stored ? row : centred.data());
       if (!as_stored) runs.spread(centred.data(), c / width * own, own, row);
     }
-    writer.add_integers(channels, filter, integers);
+    writer.add_integers(channels, filter, integers, totals);
   }
   return std::move(writer.weights());
 }
 
-PackedWeights pack_depthwise(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic,
+PackedWeights pack_depthwise(const Kernels& kernels, Shelf& shelf, const Filter& filter, Arithmetic arithmetic,
                              const std::vector<int>& phases, int panel_vectors) {
   const int64_t per_lane = elements_per_lane(arithmetic);
   const int64_t columns = filter.columns();
   const int64_t length = filter.rows() * columns;
   const std::vector<Span> panels =
       cut_into_panels({0, static_cast<ptrdiff_t>(filter.outputs())}, ptrdiff_t{panel_vectors} * kernels.lanes);
-  PanelWriter writer(kernels, arithmetic, Form::kDepthwise);
+  PanelWriter writer(kernels, shelf, arithmetic, Form::kDepthwise);
   const int64_t most_taps = divide_up(phases.back() + filter.rows(), per_lane) * columns;
   writer.reserve(std::ssize(phases) * std::ssize(panels),
                  std::ssize(phases) * most_taps * round_up<int64_t>(filter.outputs(), kernels.lanes));
 
   std::vector<std::int16_t> centred(length);
+  std::array<WeightTotals, kMaxPanelChannels> totals;
   std::vector<std::int16_t> matrix;
   for (const int phase : phases) {
     const int64_t groups = divide_up(phase + filter.rows(), per_lane);
@@ -217,10 +227,10 @@ PackedWeights pack_depthwise(const Kernels& kernels, const Filter& filter, Arith
       const int64_t elements = groups * columns * per_lane;
       matrix.assign(channels.count * elements, 0);
       for (int64_t c = 0; c < channels.count; ++c) {
-        centre_weights(filter, channels.first + c, centred.data());
+        totals[c] = centre_weights(kernels, filter, channels.first + c, centred.data());
         for (int64_t i = 0; i < length; ++i) matrix[c * elements + places[i]] = centred[i];
       }
-      writer.add_integers(channels, filter, matrix);
+      writer.add_integers(channels, filter, matrix, totals);
     }
   }
   return std::move(writer.weights());

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels/table.h"
+#include "backends/cpu/weights/shelf.h"
 #include "graph/quantization.h"
 
 namespace tercel::cpu {
@@ -64,7 +65,7 @@ struct Filter {
 };
 
 // True if no sum of products can leave 32 bits.
-bool sums_fit(const Filter& filter);
+bool sums_fit(const Kernels& kernels, const Filter& filter);
 
 struct ArithmeticChoice {
   Arithmetic arithmetic = Arithmetic::kFloat;
@@ -83,19 +84,21 @@ FormChoice choose_form(const Kernels& kernels, Arithmetic arithmetic, int64_t ou
 FormChoice choose_form(const Kernels& kernels, Arithmetic arithmetic, const Filter& filter);
 
 // With `same_widths`, all panels but the last are as wide as the kernel takes.
-PackedWeights pack_dense(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic, bool same_widths);
+PackedWeights pack_dense(const Kernels& kernels, Shelf& shelf, const Filter& filter, Arithmetic arithmetic,
+                         bool same_widths);
 
 // For kernels/slide_bytes.h, with a panel's rounds as its `tap_count`. No channel may be wide.
-PackedWeights pack_sliding_bytes(const Kernels& kernels, const Filter& filter, const SlideKernel& kernel);
-bool has_wide_channel(const Filter& filter);
+PackedWeights pack_sliding_bytes(const Kernels& kernels, Shelf& shelf, const Filter& filter, const SlideKernel& kernel);
+// True if any weights of the same shape could make a channel wide.
+bool may_be_wide(const Filter& filter);
 
 // In integers, a lane holds one channel of 2 or 4 rows, and a tap's `row` counts such groups of rows. A window need not
 // start at the top of a group, so there are panels for each phase in `phases`: all those of the first, then the next.
-PackedWeights pack_depthwise(const Kernels& kernels, const Filter& filter, Arithmetic arithmetic,
+PackedWeights pack_depthwise(const Kernels& kernels, Shelf& shelf, const Filter& filter, Arithmetic arithmetic,
                              const std::vector<int>& phases, int panel_vectors);
 
 // For each group of `group_channels` outputs, for each point of the transform, the group's panels.
-PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, const WinogradKernel& kernel,
+PackedWeights pack_winograd(const Kernels& kernels, Shelf& shelf, const Filter& filter, const WinogradKernel& kernel,
                             int group_channels);
 
 // What Winograd's output transform adds to each channel.
@@ -104,6 +107,6 @@ struct WinogradBias {
   int64_t largest_sum = 0;         // of stored inputs times integer weights
 };
 // Empty if a channel is too wide for 32 bits.
-std::optional<WinogradBias> winograd_bias(const Filter& filter);
+std::optional<WinogradBias> winograd_bias(const Kernels& kernels, const Filter& filter);
 
 }  // namespace tercel::cpu

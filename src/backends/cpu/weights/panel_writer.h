@@ -1,7 +1,6 @@
 // Lays panels down one after another.
 #pragma once
 
-#include <functional>
 #include <span>
 
 #include "backends/cpu/machine.h"
@@ -12,29 +11,28 @@ namespace tercel::cpu {
 // Cuts `channels` into panels of `width`, and one for the rest.
 std::vector<Span> cut_into_panels(Span channels, ptrdiff_t width);
 
-// A channel's integer weights, less their zero point.
-void centre_weights(const Filter& filter, int64_t channel, std::int16_t* target);
-
-struct WeightTotals {
-  std::int32_t sum = 0;
-  std::int32_t magnitude = 0;  // the sum of absolute values
-  bool wide = false;           // see Panel
+struct WeightTotals : WeightRange {
+  bool wide = false;  // see Panel
   bool may_shift = false;
 };
-WeightTotals totals_of(const Filter& filter, int64_t channel, std::span<const std::int16_t> centred);
+// Writes a channel's integer weights, less their zero point.
+WeightTotals centre_weights(const Kernels& kernels, const Filter& filter, int64_t channel, std::int16_t* target);
 
-// Writes the bias and the rows behind the taps. The kernel multiplies the input as it is stored, so the bias takes its
-// zero point out. `totals` has an entry for each channel of the panel, and `channel_at(row, lane)` says which of them a
-// lane of the bias (row 0) or of the multipliers (row 1) is for, or gives -1.
+// For each lane of a row of a panel, which of the panel's channels it is for, or -1.
+using LaneChannels = std::array<std::int8_t, kMaxPanelChannels>;
+
+// Writes the bias, and the rows behind the `rows_between` of weights. The kernel multiplies the input as it is stored,
+// so the bias takes its zero point out. `totals` has an entry for each channel of the panel.
 void write_integer_ends(const Kernels& kernels, const Filter& filter, std::span<const WeightTotals> totals,
-                        const std::function<int(int, int)>& channel_at, int rows_between, Panel& panel, byte* target);
+                        const LaneChannels& of_bias, const LaneChannels& of_multipliers, int rows_between, Panel& panel,
+                        byte* target);
 
 // Marks each tap of four weights that one quad cannot multiply exactly.
 void mark_large_quads(const Kernels& kernels, const std::int16_t* weights, std::span<std::uint8_t> marks);
 
 class PanelWriter {
  public:
-  PanelWriter(const Kernels& kernels, Arithmetic arithmetic, Form form);
+  PanelWriter(const Kernels& kernels, Shelf& shelf, Arithmetic arithmetic, Form form);
 
   // Makes room for all panels at once. `lanes` is the total of taps times channels. Integer panels may outgrow it.
   void reserve(int64_t panels, int64_t lanes);
@@ -45,10 +43,11 @@ class PanelWriter {
   // Adds a panel with no bias, and returns where its weights go: a row of `panel.vectors` vectors for each tap.
   Block add_bare(Span channels);
   // `matrix` has a row for each channel, and `bias` an entry for each channel of the whole layer.
-  void add_floats(Span channels, const float* bias, const float* matrix);
+  void add_floats(Span channels, const float* bias, const void* matrix);
 
   // `matrix` has a row for each channel, with a lane's worth of centred weights for each tap. It is used up.
-  void add_integers(Span channels, const Filter& filter, std::span<std::int16_t> matrix);
+  void add_integers(Span channels, const Filter& filter, std::span<std::int16_t> matrix,
+                    std::span<const WeightTotals> totals);
 
   PackedWeights& weights() { return packed_; }
 
@@ -57,16 +56,19 @@ class PanelWriter {
   // Its bias and unused lanes are zero.
   Panel& add_panel(Span channels, int first_tap, int tap_count);
   void write_lanes(Block target, const void* matrix, int64_t channels, int64_t taps) const;
-  void write_quads(Span channels, std::span<std::int16_t> matrix);
+  std::vector<Tap> take_quads(Span channels, std::span<std::int16_t> matrix, std::span<const WeightTotals> totals);
+  void write_quads(Span channels, std::span<std::int16_t> matrix, std::span<const WeightTotals> totals);
 
   const Kernels& kernels_;
+  Shelf& shelf_;
   PackedWeights packed_;
   int fold_;  // lanes for each channel
   int64_t capacity_ = 0;
   std::vector<Tap> taps_;
   int first_tap_ = 0;
   std::vector<std::int8_t> quads_;  // by channel
-  std::vector<std::int8_t> rows_;   // by tap
+  std::vector<std::int8_t> further_rows_;
+  std::vector<std::int8_t> rows_;  // by tap
 };
 
 }  // namespace tercel::cpu

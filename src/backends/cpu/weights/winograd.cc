@@ -48,14 +48,15 @@ void mix_planes(const Kernels& kernels, Arithmetic arithmetic, const byte* plane
 }
 
 // The weights of some channels as a matrix with a row for each, whose nine pixels are each a whole number of lanes.
-const byte* lane_matrix(const Filter& filter, Span channels, std::vector<std::int16_t>& integers) {
+const byte* lane_matrix(const Kernels& kernels, const Filter& filter, Span channels,
+                        std::vector<std::int16_t>& integers) {
   const int64_t depth = filter.depth();
   if (!filter.quantization) return bytes_of(filter.weights) + channels.first * 36 * depth;
   const int64_t padded = round_up<int64_t>(depth, 2);
   integers.resize(channels.count * 9 * padded);
   for (int64_t c = 0; c < channels.count; ++c) {
     std::int16_t* row = &integers[c * 9 * padded];
-    centre_weights(filter, channels.first + c, row);
+    centre_weights(kernels, filter, channels.first + c, row);
     for (int64_t pixel = 8; pixel >= 0 && padded != depth; --pixel) {
       std::memmove(row + pixel * padded, row + pixel * depth, 2 * depth);
       row[pixel * padded + depth] = 0;
@@ -66,7 +67,7 @@ const byte* lane_matrix(const Filter& filter, Span channels, std::vector<std::in
 
 }  // namespace
 
-std::optional<WinogradBias> winograd_bias(const Filter& filter) {
+std::optional<WinogradBias> winograd_bias(const Kernels& kernels, const Filter& filter) {
   WinogradBias result;
   if (!filter.quantization) {
     result.bits.resize(filter.bias.size());
@@ -75,8 +76,7 @@ std::optional<WinogradBias> winograd_bias(const Filter& filter) {
   }
   std::vector<std::int16_t> weights(9 * filter.depth());
   for (int64_t channel = 0; channel < filter.outputs(); ++channel) {
-    centre_weights(filter, channel, weights.data());
-    const WeightTotals totals = totals_of(filter, channel, weights);
+    const WeightTotals totals = centre_weights(kernels, filter, channel, weights.data());
     if (totals.wide) return std::nullopt;
     result.bits.push_back(
         static_cast<std::int32_t>(filter.product.bias[channel] - int64_t{filter.input_zero_point} * totals.sum));
@@ -85,7 +85,7 @@ std::optional<WinogradBias> winograd_bias(const Filter& filter) {
   return result;
 }
 
-PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, const WinogradKernel& kernel,
+PackedWeights pack_winograd(const Kernels& kernels, Shelf& shelf, const Filter& filter, const WinogradKernel& kernel,
                             int group_channels) {
   const WeightTransform transform = weight_transform(kernel);
   const int64_t side = kernel.size + 2;
@@ -96,7 +96,7 @@ PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, const 
   const ptrdiff_t fold = form == Form::kFolded ? 2 : 1;
   std::vector<Tap> taps(depth / fold);
   for (int i = 0; i < depth / fold; ++i) taps[i].channel = static_cast<int>(i * fold);
-  PanelWriter writer(kernels, kernel.arithmetic, form);
+  PanelWriter writer(kernels, shelf, kernel.arithmetic, form);
   writer.reserve(side * side * divide_up<int64_t>(filter.outputs(), kernels.lanes),
                  side * side * depth * round_up<int64_t>(filter.outputs(), kernels.lanes));
   writer.set_taps(taps);
@@ -116,7 +116,7 @@ PackedWeights pack_winograd(const Kernels& kernels, const Filter& filter, const 
       const ptrdiff_t row_bytes = places[p].row_stride;
       const int64_t plane = depth / fold * row_bytes;
       if (4 * fold * panels[p].count < row_bytes) std::ranges::fill(spatial, byte{0});
-      kernels.copy({lane_matrix(filter, panels[p], integers), 4 * fold, 36 * depth},
+      kernels.copy({lane_matrix(kernels, filter, panels[p], integers), 4 * fold, 36 * depth},
                    {spatial.data(), row_bytes, 4 * fold}, 9 * depth / fold, panels[p].count, 4 * fold);
       for (int64_t x = 0; x < side; ++x) {
         for (int64_t row = 0; row < 3; ++row)
