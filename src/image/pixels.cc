@@ -34,6 +34,11 @@ int PixelLayout::planes() const {
   return yuv == pixels::YuvPacking::kPlanar ? 3 : 2;
 }
 
+pixels::Packing PixelLayout::packing() const {
+  if (coding == Coding::kDirect) return static_cast<pixels::Packing>(bytes);
+  return coding == Coding::kGray16 ? pixels::Packing::kGray : pixels::Packing::kPlanar;
+}
+
 const PixelLayout& layout_of(PixelFormat format) { return kPixelLayouts.at(static_cast<std::size_t>(format)); }
 
 std::string_view name_of(PixelFormat format) { return layout_of(format).name; }

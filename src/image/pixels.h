@@ -24,8 +24,8 @@ struct PixelLayout {
   bool green_first = false;  // in the top row of a Bayer pattern
 
   int planes() const;
-  // Of the direct formats.
-  pixels::Packing packing() const { return static_cast<pixels::Packing>(bytes); }
+  // Of its rows, once they are gray or red, green and blue.
+  pixels::Packing packing() const;
 };
 const PixelLayout& layout_of(PixelFormat format);
 

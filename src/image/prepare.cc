@@ -79,7 +79,7 @@ class RowBands final : public Work {
     constexpr int64_t kPixelsInBand = 500'000;
     constexpr int kFewestRows = 16;
     const int64_t read = std::ssize(resizing.rows.weights) * (resizing.right - resizing.left);
-    const int64_t written = std::ssize(resizing.rows.first) * std::ssize(resizing.starts);
+    const int64_t written = std::ssize(resizing.rows.first) * std::ssize(resizing.columns.first);
     bands_ = std::max<int64_t>(std::min<int64_t>((read + 6 * written) / kPixelsInBand, height / kFewestRows), 1);
   }
 

@@ -46,11 +46,6 @@ RowReader::RowReader(const pixels::Kernels& kernels, const Image& image, int lef
   if (packing() == pixels::Packing::kPlanar) count_ += count_ % 2;
 }
 
-pixels::Packing RowReader::packing() const {
-  if (layout_.coding == Coding::kDirect) return layout_.packing();
-  return layout_.coding == Coding::kGray16 ? pixels::Packing::kGray : pixels::Packing::kPlanar;
-}
-
 const std::uint8_t* RowReader::samples(int plane, int y, int left, int count, std::vector<std::uint8_t>& spare) const {
   const Samples& from = part_.source.planes[plane];
   if (from.sample_stride == from.bytes && from.byte_stride == 1 && left + count <= from.width) {

@@ -14,7 +14,7 @@ class RowReader {
   // A row stays good until one is read whose distance from it is a multiple of `rows_at_once`.
   RowReader(const pixels::Kernels& kernels, const Image& image, int left, int right, int rows_at_once);
 
-  pixels::Packing packing() const;
+  pixels::Packing packing() const { return layout_.packing(); }
   const pixels::Row& read(int y);
 
  private:

@@ -10,34 +10,13 @@
 namespace tercel::TERCEL_VARIANT {
 namespace {
 
-// Sums of the products of pairs, in the vectors that `Ints` describes.
-template <class Ints>
-struct PairSums {
-  static constexpr hn::Repartition<int16_t, Ints> kHalves{};
-
-  hn::Vec<Ints> main = hn::Zero(Ints());
-  hn::Vec<Ints> spare = hn::Zero(Ints());
-
-  TERCEL_INLINE void add(hn::Vec<decltype(kHalves)> pairs, const pixels::WeightPair& weights) {
-    std::int32_t both = 0;
-    std::memcpy(&both, &weights, sizeof(both));
-    main = hn::ReorderWidenMulAccumulate(Ints(), pairs, hn::BitCast(kHalves, hn::Set(Ints(), both)), main, spare);
-  }
-  template <int kShift>
-  TERCEL_INLINE hn::Vec<Ints> rounded() const {
-    return hn::ShiftRight<kShift>(hn::RearrangeToOddPlusEven(main, spare) + hn::Set(Ints(), 1 << (kShift - 1)));
-  }
-};
-
-// `kFixedPairs` is 0 for any number.
-template <int kFixedPairs>
-void sum_pairs_of_rows(const uint8_t* const* rows, const pixels::WeightPair* weights, int pairs,
-                       int16_t* __restrict target, ptrdiff_t count) {
+void sum_rows(const uint8_t* const* rows, const pixels::WeightPair* weights, int pairs, int16_t* __restrict target,
+              ptrdiff_t count) {
   constexpr ptrdiff_t kHalf = kVectorBytes / 2;
   constexpr int kShift = pixels::kWeightBits - pixels::kFractionBits;
   in_pieces(count, kVectorBytes, [&](ptrdiff_t x) TERCEL_LAMBDA {
     PairSums<hn::ScalableTag<std::int32_t>> sums[4];
-    for (int pair = 0; pair < (kFixedPairs > 0 ? kFixedPairs : pairs); ++pair) {
+    for (int pair = 0; pair < pairs; ++pair) {
       TERCEL_UNROLL for (int half = 0; half < 2; ++half) {
         const Shorts a = hn::PromoteTo(kShorts, hn::LoadU(kHalfBytes, rows[2 * pair] + x + half * kHalf));
         const Shorts b = hn::PromoteTo(kShorts, hn::LoadU(kHalfBytes, rows[2 * pair + 1] + x + half * kHalf));
@@ -54,11 +33,6 @@ void sum_pairs_of_rows(const uint8_t* const* rows, const pixels::WeightPair* wei
   });
 }
 
-void sum_rows(const uint8_t* const* rows, const pixels::WeightPair* weights, int pairs, int16_t* target,
-              ptrdiff_t count) {
-  (pairs == 1 ? sum_pairs_of_rows<1> : sum_pairs_of_rows<0>)(rows, weights, pairs, target, count);
-}
-
 void interleave_planes(const int16_t* planes, int16_t* target, ptrdiff_t count) {
   in_pieces(count, kVectorBytes / 2, [&](ptrdiff_t x) TERCEL_LAMBDA {
     const auto plane = [&](int i) TERCEL_LAMBDA { return hn::LoadU(kShorts, planes + i * count + x); };
@@ -67,9 +41,8 @@ void interleave_planes(const int16_t* planes, int16_t* target, ptrdiff_t count) 
 }
 
 // `weights` is [count / 4][pairs][4].
-template <int kFixedPairs>
-void sum_pairs_of_columns(const int16_t* row, int channels, const std::int32_t* starts,
-                          const pixels::WeightPair* weights, int pairs, uint8_t* __restrict target, ptrdiff_t count) {
+void sum_columns(const int16_t* row, int channels, const std::int32_t* starts, const pixels::WeightPair* weights,
+                 int pairs, uint8_t* __restrict target, ptrdiff_t count) {
   constexpr hn::FixedTag<int16_t, 8> kBlock;
   constexpr hn::FixedTag<uint8_t, 8> kTwoPixels;
   constexpr int kShift = pixels::kWeightBits + pixels::kFractionBits;
@@ -82,7 +55,7 @@ void sum_pairs_of_columns(const int16_t* row, int channels, const std::int32_t* 
   for (ptrdiff_t x = 0; x < count; x += 4) {
     PairSums<hn::FixedTag<std::int32_t, 4>> sums[4];
     const int16_t* source = row;
-    for (int pair = 0; pair < (kFixedPairs > 0 ? kFixedPairs : pairs); ++pair, source += 2 * channels) {
+    for (int pair = 0; pair < pairs; ++pair, source += 2 * channels) {
       TERCEL_UNROLL for (int i = 0; i < 4; ++i) {
         sums[i].add(hn::TableLookupBytes(hn::LoadU(kBlock, source + starts[x + i]), order), *weights++);
       }
@@ -93,12 +66,6 @@ void sum_pairs_of_columns(const int16_t* row, int channels, const std::int32_t* 
       hn::StoreU(hn::DemoteTo(kTwoPixels, two), kTwoPixels, target + 4 * (x + i));
     }
   }
-}
-
-void sum_columns(const int16_t* row, int channels, const std::int32_t* starts, const pixels::WeightPair* weights,
-                 int pairs, uint8_t* target, ptrdiff_t count) {
-  (pairs == 1 ? sum_pairs_of_columns<1> : sum_pairs_of_columns<0>)(row, channels, starts, weights, pairs, target,
-                                                                   count);
 }
 
 }  // namespace

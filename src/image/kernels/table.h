@@ -15,6 +15,7 @@ inline constexpr int kShortestRow = 64;
 inline constexpr int kWeightBits = 14;
 inline constexpr int kFractionBits = 7;
 
+// That of packed pixels is their number of bytes.
 enum class Packing : std::uint8_t { kPlanar, kGray, kThree = 3, kFour };
 
 template <class Byte>
@@ -46,6 +47,27 @@ struct WeightPair {
   std::int16_t second = 0;
 };
 
+// A stretch of a source row that is as long as a vector, and where the bytes that are made from it start in the result.
+struct Window {
+  std::int32_t source = 0;
+  std::int32_t target = 0;
+};
+
+// A window makes up to a quarter of its length in results. In `lanes` it has the places of each result's two bytes, and
+// then their weights.
+struct Windows {
+  const Window* windows = nullptr;
+  const std::int16_t* lanes = nullptr;
+  std::ptrdiff_t count = 0;
+};
+
+struct TwoRows {
+  const std::uint8_t* upper[3] = {};
+  const std::uint8_t* lower[3] = {};
+  int planes = 1;
+  WeightPair weights;
+};
+
 // The mean and the std of a row's bytes, from its first on. They repeat after three.
 struct Normalization {
   static constexpr int kLength = 18;
@@ -66,6 +88,10 @@ struct Kernels {
                    std::ptrdiff_t count);
   // Gray is BT.601 luma. Alpha is kept, dropped or added as 255.
   void (*rearrange)(const Row& source, const TargetRow& target, std::ptrdiff_t count);
+
+  // Resizes with two taps along each axis. It may write a quarter of a window past the end of each plane's results.
+  void (*interpolate)(const TwoRows& rows, const Windows& plan, std::uint8_t* const* results);
+  int window_bytes;
 
   // The weighted sum of 2 * `pairs` rows.
   void (*sum_rows)(const std::uint8_t* const* rows, const WeightPair* weights, int pairs, std::int16_t* target,

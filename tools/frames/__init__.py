@@ -1,0 +1,1 @@
+"""Frames and JPEG files to inputs and results, beside OpenCV."""
