@@ -45,7 +45,7 @@ struct Preprocess {
   Fit resize = Fit::kStretch;
   float pad = 0;             ///< A pixel value.
   std::optional<Size> size;  ///< For an input with free height and width. By default, the picture's own size.
-  std::optional<Interpolation> interpolation;  ///< By default that of the model's family, or else antialias.
+  std::optional<Interpolation> interpolation;  ///< By default what `choose_preprocess` finds, or else antialias.
   std::optional<Align> align;                  ///< By default that of the model's family, or else the centre.
   bool operator==(const Preprocess&) const = default;
 };

@@ -24,6 +24,7 @@ TERCEL_API std::optional<Preprocess> known_preprocess(const Model& model, std::s
 
 /// `given`, or else `known_preprocess`. It is an error if there is neither, if their colours, means or stds conflict,
 /// or if the result does not fit the input's integer range. Nothing is guessed.
+/// A quantized NHWC input is resized bilinearly, as in TensorFlow, unless another interpolation is stated.
 TERCEL_API Preprocess choose_preprocess(const Model& model, const std::optional<Preprocess>& given = {},
                                         std::size_t input = 0);
 

@@ -130,7 +130,7 @@ class Preprocess:
     `color` is "rgb" or "bgr", and `mean` and `std` are one number, or three in that order. `resize` is "stretch",
     "crop" or "letterbox", which fills with the pixel value `pad`. `size` is (width, height), for free input axes.
     `interpolation` is "antialias", "bilinear" or "area", and `align` is "center" or "top_left". Without them, the
-    model's family decides, and else the first of each is used.
+    model and its family decide, and else the first of each is used.
     """
 
     color: str = "rgb"

@@ -69,19 +69,15 @@ void check_range(const TensorInfo& input, const Preprocess& preprocess) {
   }
 }
 
-}  // namespace
-
-std::optional<Preprocess> known_preprocess(const Model& model, std::size_t input) {
-  const std::optional<Preprocess> stated = input == 0 ? model.preprocess() : std::nullopt;
-  if (!takes_plain_pixels(input_at(model, input))) return stated;
-  // The mean and std that such a file states are those that its input's quantization carries out.
-  Preprocess plain = stated.value_or(Preprocess());
-  plain.mean = Preprocess().mean;
-  plain.std = Preprocess().std;
-  return plain;
+// A model does best with the resizing that it was trained with. These come from TensorFlow, which does not antialias.
+Preprocess with_usual_interpolation(Preprocess preprocess, const TensorInfo& input) {
+  if (!preprocess.interpolation && input.quantization && PictureInput(input).channels_last()) {
+    preprocess.interpolation = Interpolation::kBilinear;
+  }
+  return preprocess;
 }
 
-Preprocess choose_preprocess(const Model& model, const std::optional<Preprocess>& given, std::size_t input) {
+Preprocess given_or_known(const Model& model, const std::optional<Preprocess>& given, std::size_t input = 0) {
   const TensorInfo info = input_at(model, input);
   const PictureInput axes(info);
   const std::optional<Preprocess> known = known_preprocess(model, input);
@@ -110,6 +106,22 @@ Preprocess choose_preprocess(const Model& model, const std::optional<Preprocess>
   return chosen;
 }
 
+}  // namespace
+
+std::optional<Preprocess> known_preprocess(const Model& model, std::size_t input) {
+  const std::optional<Preprocess> stated = input == 0 ? model.preprocess() : std::nullopt;
+  if (!takes_plain_pixels(input_at(model, input))) return stated;
+  // The mean and std that such a file states are those that its input's quantization carries out.
+  Preprocess plain = stated.value_or(Preprocess());
+  plain.mean = Preprocess().mean;
+  plain.std = Preprocess().std;
+  return plain;
+}
+
+Preprocess choose_preprocess(const Model& model, const std::optional<Preprocess>& given, std::size_t input) {
+  return with_usual_interpolation(given_or_known(model, given, input), input_at(model, input));
+}
+
 Preprocess tasks::family_preprocess(const Model& model, const std::optional<Preprocess>& given,
                                     const ir::Family& family, bool named) {
   const TensorInfo input = input_at(model, 0);
@@ -117,7 +129,7 @@ Preprocess tasks::family_preprocess(const Model& model, const std::optional<Prep
   Preprocess chosen;
   if (states_numbers && !takes_plain_pixels(input)) {
     if (given) ir::check_against_family(*given, family);
-    chosen = choose_preprocess(model, given.value_or(family.preprocess));
+    chosen = given_or_known(model, given.value_or(family.preprocess));
   } else if (states_numbers && family.preprocess.color == Color::kBgr) {
     if (!given) {
       invalid_argument(
@@ -128,16 +140,16 @@ Preprocess tasks::family_preprocess(const Model& model, const std::optional<Prep
     }
     chosen = *given;
     chosen.color = Color::kRgb;
-    chosen = choose_preprocess(model, chosen);
+    chosen = given_or_known(model, chosen);
     chosen.color = given->color;
   } else {
-    chosen = choose_preprocess(model, given);
+    chosen = given_or_known(model, given);
   }
   const int height_axis = PictureInput(input).height_axis;
   const bool free = input.shape[height_axis] == kFreeAxis && input.shape[height_axis + 1] == kFreeAxis;
   if (free && !chosen.size)
     chosen.size = model.preprocess() && model.preprocess()->size ? model.preprocess()->size : family.usual_size;
-  return ir::completed(chosen, family, given.has_value());
+  return with_usual_interpolation(ir::completed(chosen, family, given.has_value()), input);
 }
 
 }  // namespace tercel

@@ -3,6 +3,7 @@
 // Scores are resized bilinearly before the best class is taken, so that edges are smooth. That is worked out only
 // between cells whose classes differ; everywhere else, a row of the mask is filled in runs.
 #include <cmath>
+#include <numeric>
 
 #include "base/tensor.h"
 #include "tasks/decoding.h"
@@ -88,7 +89,8 @@ class MaskPainter {
     const Box& part = evidence.placement.input;
     columns_ = between_cells(size.width, part.x0, part.x1, evidence.input.width, map.size().width);
     rows_ = between_cells(size.height, part.y0, part.y1, evidence.input.height, map.size().height);
-    tallies_.resize(*std::ranges::max_element(ids_) + 1);
+    for (int x = 0; x < size.width; ++x) extend(stretches_, {x, x + 1, columns_[x].cell});
+    tallies_.resize(std::reduce(ids_.begin(), ids_.end(), 0, [](int a, int b) { return std::max(a, b); }) + 1);
     for (int id = 0; id < std::ssize(tallies_); ++id) tallies_[id].shown = evidence.wants_class(id) ? id : 0;
   }
 
@@ -127,12 +129,15 @@ class MaskPainter {
     const int* upper = &ids_[static_cast<std::size_t>(cell_row) * map_.size().width];
     const int* lower = upper + map_.size().width;
     runs_.clear();
-    for (int x = 0; x < std::ssize(columns_); ++x) {
-      const int i = columns_[x].cell;
-      const int id = upper[i] == upper[i + 1] && upper[i] == lower[i] && upper[i] == lower[i + 1] ? upper[i] : kMixed;
-      if (runs_.empty() || runs_.back().id != id) runs_.push_back({x, x, id});
-      runs_.back().right = x + 1;
+    for (const auto& [left, right, i] : stretches_) {
+      const int differences = (upper[i] ^ upper[i + 1]) | (upper[i] ^ lower[i]) | (upper[i] ^ lower[i + 1]);
+      extend(runs_, {left, right, differences == 0 ? upper[i] : kMixed});
     }
+  }
+
+  static void extend(std::vector<Run>& runs, const Run& next) {
+    if (runs.empty() || runs.back().id != next.id) runs.push_back(next);
+    runs.back().right = next.right;
   }
 
   // Of the classes of the four cells around a pixel.
@@ -144,11 +149,11 @@ class MaskPainter {
     const std::array weights = {(1 - right) * (1 - down), right * (1 - down), (1 - right) * down, right * down};
     int best = ids_[first];
     float highest = -std::numeric_limits<float>::infinity();
-    for (const int candidate : cells) {
-      const int id = ids_[candidate];
-      if (id == best && candidate != first) continue;
+    const std::array ids = {ids_[cells[0]], ids_[cells[1]], ids_[cells[2]], ids_[cells[3]]};
+    for (const int& id : ids) {
+      if (std::find(ids.data(), &id, id) != &id) continue;  // it has had its turn
       float score = 0;
-      for (int i = 0; i < 4; ++i) score += weights[i] * map_.score(cells[i], id, ids_[cells[i]]);
+      for (int i = 0; i < 4; ++i) score += weights[i] * map_.score(cells[i], id, ids[i]);
       if (score > highest || (score == highest && id < best)) std::tie(highest, best) = std::pair(score, id);
     }
     return best;
@@ -170,6 +175,7 @@ class MaskPainter {
   std::vector<int> ids_;  // of the cells
   std::vector<Between> columns_;
   std::vector<Between> rows_;
+  std::vector<Run> stretches_;  // of columns that lie after the same cell, which is their id
   std::vector<Run> runs_;
   std::vector<Tally> tallies_;
 };

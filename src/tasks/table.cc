@@ -55,6 +55,11 @@ std::vector<int> Table::rows_reaching(float limit) const {
   return found;
 }
 
+bool Table::reaches(float limit) const {
+  const auto row_reaches = [&](int64_t row) { return (*this)(row, best_column(row)) >= limit; };
+  return rows > 0 && (row_reaches(rows - 1) || std::ranges::any_of(rows_reaching(limit), row_reaches));
+}
+
 int Table::best_column(int64_t row) const {
   return numbers->with_stored([&](const auto* all) {
     const auto* stored = all + first + row * row_stride;

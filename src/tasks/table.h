@@ -36,6 +36,7 @@ struct Table {
 
   // The rows in which a number is at least `limit`, and perhaps a few more. Nothing is dequantized.
   std::vector<int> rows_reaching(float limit) const;
+  bool reaches(float limit) const;
   // For each row, the first column that has its highest number.
   std::vector<int> best_columns() const;
   int best_column(int64_t row) const;

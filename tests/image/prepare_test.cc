@@ -2,6 +2,8 @@
 #include <xxhash.h>
 
 #include "image/pictures.h"
+#include "image/pixels.h"
+#include "image/prepare.h"
 
 namespace tercel {
 namespace {
@@ -54,7 +56,9 @@ TEST(Prepare, AFlatPictureStaysFlatAtAnySize) {
   for (int trial = 0; trial < 200; ++trial) {
     const std::uint8_t level = trial % 2 == 0 ? 255 : random();
     const Image flat({&level, DType::kUint8, {length(), length()}, {0, 0}}, PixelFormat::kGray);
-    const Preprocess preprocess{.resize = static_cast<Fit>(trial % 3), .pad = static_cast<float>(level)};
+    const Preprocess preprocess{.resize = static_cast<Fit>(trial % 3),
+                                .pad = static_cast<float>(level),
+                                .interpolation = static_cast<Interpolation>(trial / 3 % 3)};
     ASSERT_THAT(numbers_in(prepare(flat, nhwc_input(length(), length()), preprocess).tensor), Each(level));
   }
 }
@@ -98,18 +102,99 @@ TEST(Prepare, RefusesWhatItWouldHaveToGuess) {
   EXPECT_THAT(attempt({1, 3, 8, 8}, {.pad = 256}), refused_with("pad is 256"));
 }
 
-// The pixels are compared with Pillow's elsewhere. This pins them, so that any CPU or compiler that differs shows up.
-TEST(Prepare, GivesTheSameBytesEverywhere) {
-  std::mt19937 random(4);
-  const Image image = noise_picture(331, 97, random);
-  const Preprocess preprocess{
-      .mean = {123.675F, 116.28F, 103.53F}, .std = {58.395F, 57.12F, 57.375F}, .resize = Fit::kCrop};
-  XXH64_hash_t hash = 0;
-  for (const int64_t side : {31, 160}) {
-    const Tensor tensor = prepare(image, nhwc_input(side, side + 3, DType::kFloat32), preprocess).tensor;
-    hash = XXH64(tensor.data(), tensor.size_bytes(), hash);
+constexpr int kPixelFormats = static_cast<int>(PixelFormat::kBayerGbrg) + 1;
+
+// Each plane has memory of its own, and of just its size, so that a sanitizer sees any byte that is read past it.
+Image noise_frame(PixelFormat format, Size size, std::mt19937& random) {
+  const PixelLayout& layout = layout_of(format);
+  if (layout.coding == Coding::kYuv && layout.planes() == 1) size.width += size.width % 2;
+  const PixelEncoding encoding{static_cast<YuvMatrix>(random() % 2), random() % 2 == 0, 15};
+  const PixelSource shapes(size, format, encoding, {});
+  const auto memory = std::make_shared<std::array<std::vector<std::uint8_t>, 3>>();
+  std::vector<Plane> planes;
+  for (int i = 0; i < layout.planes(); ++i) {
+    (*memory)[i].resize(shapes.planes[i].line_stride * shapes.planes[i].height);
+    for (std::uint8_t& byte : (*memory)[i]) byte = static_cast<std::uint8_t>(random());
+    planes.push_back({(*memory)[i].data(), shapes.planes[i].line_stride});
   }
-  EXPECT_EQ(hash, 15320889756048764583U);
+  return {planes, size, format, memory, encoding};
+}
+
+struct RandomJob {
+  RandomJob(int trial, std::mt19937& random)
+      : whole(noise_frame(static_cast<PixelFormat>(trial % kPixelFormats), {length(random, 3), length(random, 3)},
+                          random)) {
+    const auto edges = [&](int side) {
+      const int first = random() % 2 == 0 ? 0 : static_cast<int>(random() % side);
+      return std::pair<float, float>(
+          first, random() % 2 == 0 ? side : first + 1 + static_cast<int>(random() % (side - first)));
+    };
+    std::tie(box.x0, box.x1) = edges(whole.width());
+    std::tie(box.y0, box.y1) = edges(whole.height());
+    const Shape last = {1, length(random, 1), length(random, 1), random() % 4 == 0 ? 1 : 3};
+    input = random() % 2 == 0 ? TensorInfo{"x", last, {}, "NHWC"}
+                              : TensorInfo{"x", {1, last[3], last[1], last[2]}, {}, "NCHW"};
+    input.dtype = std::array{DType::kUint8, DType::kInt8, DType::kFloat32, DType::kFloat16}[random() % 4];
+    preprocess = {.color = static_cast<Color>(random() % 2),
+                  .resize = static_cast<Fit>(random() % 3),
+                  .pad = 114,
+                  .interpolation = static_cast<Interpolation>(random() % 3),
+                  .align = static_cast<Align>(random() % 2)};
+    if (input.dtype != DType::kUint8) preprocess.mean = {128, 128, 128};
+    if (input.dtype != DType::kUint8 && random() % 2 == 0) preprocess.std = {58.395F, 57.12F, 57.375F};
+  }
+  static int length(std::mt19937& random, int least) {
+    const unsigned most = random() % 3 == 0 ? 6 : 150;
+    return least + static_cast<int>(random() % most);
+  }
+  XXH64_hash_t hash(const Image& image, const PrepareOptions& options = {}) const {
+    const Tensor tensor = prepare_with(image, input, preprocess, options).tensor;
+    return XXH64(tensor.data(), tensor.size_bytes(), 0);
+  }
+
+  Image whole;
+  Box box;
+  TensorInfo input;
+  Preprocess preprocess;
+};
+
+TEST(Prepare, AnyPartOfAnyFormatEqualsThatOfItsRgbCopy) {
+  std::mt19937 random(5);
+  for (int trial = 0; trial < 40 * kPixelFormats; ++trial) {
+    const RandomJob job(trial, random);
+    const Tensor rgb = job.whole.to_array();
+    const Image expected = Image(rgb, PixelFormat::kRgb).crop(job.box);
+    const Image part = job.whole.crop(job.box);
+    ASSERT_EQ(numbers_in(part.copy().to_array()), numbers_in(expected.to_array())) << trial;
+    ASSERT_EQ(job.hash(part), job.hash(expected)) << trial;
+  }
+}
+
+TEST(Prepare, ThreadsChangeNothing) {
+  std::mt19937 random(6);
+  const Image frame = noise_frame(PixelFormat::kNv12, {1281, 721}, random);
+  for (const Interpolation how : {Interpolation::kAntialias, Interpolation::kBilinear}) {
+    const auto with = [&](int threads) {
+      return numbers_in(prepare_with(frame, nhwc_input(300, 320), {.resize = Fit::kLetterbox, .interpolation = how},
+                                     {.threads = threads})
+                            .tensor);
+    };
+    EXPECT_EQ(with(1), with(3));
+  }
+}
+
+// The pixels are compared with Pillow's and OpenCV's elsewhere. This pins them, so that any instruction set, CPU or
+// compiler that differs shows up.
+TEST(Prepare, GivesTheSameBytesEverywhere) {
+  for (const Isa isa : usable_isas()) {
+    std::mt19937 random(4);
+    XXH64_hash_t hash = 0;
+    for (int trial = 0; trial < 20 * kPixelFormats; ++trial) {
+      const RandomJob job(trial, random);
+      hash = hash * 31 + job.hash(job.whole.crop(job.box), {.isa = isa});
+    }
+    EXPECT_EQ(hash, 15431244711181275581U) << name_of(isa);
+  }
 }
 
 }  // namespace

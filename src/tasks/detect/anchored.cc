@@ -97,10 +97,12 @@ Heads read_anchored_grids(const Evidence& evidence, const OffsetCoding& coding, 
 
 bool holds_corners(const Table& boxes) {
   const std::vector<float> sample = boxes.sample();
+  std::size_t ordered = 0;
   for (std::size_t i = 0; i < sample.size(); i += 4) {
     if (sample[i + 2] < sample[i] || sample[i + 3] < sample[i + 1]) return false;
+    if (sample[i + 2] > sample[i] && sample[i + 3] > sample[i + 1]) ++ordered;
   }
-  return sample.size() >= 64;  // in fewer rows, offsets might be in order by chance
+  return ordered >= 16;  // in fewer rows, offsets might be in order by chance
 }
 
 // The anchor of each of `rows` rows, in the input's pixels: from the options, an output, or the grids of an SSD.

@@ -105,7 +105,7 @@ int stride_of(Size input, Size grid) {
 
 BoxUnit::BoxUnit(const Table& boxes, Size input) {
   // A box may reach well outside the input, but no detector's boxes all lie within its first four pixels.
-  if (std::ranges::any_of(boxes.sample(), [](float number) { return number > 4; })) return;
+  if (boxes.reaches(4)) return;
   x = static_cast<float>(input.width);
   y = static_cast<float>(input.height);
 }

@@ -47,10 +47,7 @@ struct WholeExport {
 };
 
 // YOLOX's usual export leaves its boxes as offsets, of which many are negative and none is far from zero.
-bool holds_offsets(const Table& boxes) {
-  const std::vector<float> sample = boxes.sample();
-  return std::ranges::none_of(sample, [](float number) { return number > 16; });
-}
+bool holds_offsets(const Table& boxes) { return !boxes.reaches(16); }
 
 // For a table whose first columns are each box's centre and size.
 std::function<ir::Corners(int)> centred_boxes(const Table& table, const Evidence& evidence) {
