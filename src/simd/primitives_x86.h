@@ -16,9 +16,7 @@ using Activation = std::uint8_t;
 constexpr int kRegisters = HWY_TARGET == HWY_AVX3 ? 32 : 16;
 constexpr bool kHasQuads = true;
 
-TERCEL_INLINE Bits dot_pairs(Bits sums, Bits activations, Bits weights) {
-  return sums + Bits{TERCEL_X86(madd_epi16)(activations.raw, weights.raw)};
-}
+constexpr bool kHasPairs = true;
 
 TERCEL_INLINE Bits pair_products(Bits activations, Bits weights) {
   return Bits{TERCEL_X86(maddubs_epi16)(activations.raw, weights.raw)};
@@ -26,7 +24,16 @@ TERCEL_INLINE Bits pair_products(Bits activations, Bits weights) {
 
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 constexpr bool kQuadsSaturate = false;
-constexpr bool kHasPairs = false;
+
+TERCEL_INLINE Bits dot_pairs(Bits sums, Bits activations, Bits weights) {
+  // Compilers split the intrinsic in two, to shorten a chain that the kernels hide by themselves.
+#ifdef __AVX512VNNI__
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(activations.raw), "v"(weights.raw));
+#else
+  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums.raw) : "x"(activations.raw), "x"(weights.raw));
+#endif
+  return sums;
+}
 
 TERCEL_INLINE Bits dot_quads(Bits sums, Bits activations, Bits weights) {
 #ifdef __AVX512VNNI__
@@ -37,7 +44,10 @@ TERCEL_INLINE Bits dot_quads(Bits sums, Bits activations, Bits weights) {
 }
 #else
 constexpr bool kQuadsSaturate = true;
-constexpr bool kHasPairs = true;
+
+TERCEL_INLINE Bits dot_pairs(Bits sums, Bits activations, Bits weights) {
+  return sums + Bits{TERCEL_X86(madd_epi16)(activations.raw, weights.raw)};
+}
 
 TERCEL_INLINE Bits dot_quads(Bits sums, Bits activations, Bits weights) {
   return dot_pairs(sums, pair_products(activations, weights), as_bits(hn::Set(kShorts, 1)));

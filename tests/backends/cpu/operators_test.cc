@@ -1,6 +1,10 @@
 #include <gmock/gmock.h>
 
+#include <bit>
+#include <numeric>
+
 #include "backends/cpu/harness.h"
+#include "base/tensor.h"
 #include "graph/operator.h"
 
 namespace tercel::cpu {
@@ -251,6 +255,38 @@ TEST(CpuPlans, SplitAndConcatCopyNothing) {
       "Slice", {wide, network.graph.add_ints({8}), network.graph.add_ints({16}), network.graph.add_ints({3})});
   network.output(network.apply("Concat", {wide, network.convolve(half, {.outputs = 8})}, {{"axis", 3}}));
   EXPECT_THAT(kernels_of(network), Each(Not(::testing::StartsWith("copy"))));
+  expect_like_reference(network);
+}
+
+// The numbers lie within a few units in the last place of a tie, where a quotient that is off by one shows.
+TEST(CpuKernels, QuantizingDividesExactly) {
+  check_random_networks(20, [](Network& network) {
+    const bool all_ones = network.between(0, 5) == 0;
+    const float scale = std::ldexp(static_cast<float>(all_ones ? 0xFFFFFF : network.between(0x800000, 0xFFFFFF)),
+                                   static_cast<int>(network.between(-100, 40)));
+    const int64_t reach = network.storage == Storage::kFloat ? 32768 : 128;
+    std::vector<float> numbers = {kInfinity, -kInfinity, std::nanf(""), 0, 1e-44F};
+    for (int i = 0; i < 400; ++i) {
+      const float tie = (static_cast<float>(network.between(-reach, reach)) + 0.5F) * scale;
+      for (int away = -2; away <= 2; ++away)
+        numbers.push_back(std::bit_cast<float>(std::bit_cast<std::int32_t>(tie) + away));
+    }
+    network.inputs = {make_tensor(numbers)};
+    ir::Graph& graph = network.graph;
+    network.output(graph.add("Quantize", {graph.add_input("x", DType::kFloat32, {std::ssize(numbers)})},
+                             {{"divide", 1}},
+                             graph.add_value({.dtype = reach == 128 ? DType::kInt8 : DType::kInt16,
+                                              .quantization = Quantization{{scale}, {0}}})));
+  });
+}
+
+TEST(CpuKernels, WidenEveryHalf) {
+  Network network(Storage::kFloat, 0);
+  Tensor halves(DType::kFloat16, {65535});
+  std::iota(static_cast<std::uint16_t*>(halves.data()), static_cast<std::uint16_t*>(halves.data()) + halves.size(), 0);
+  network.inputs = {halves};
+  network.output(
+      network.graph.add("Cast", {network.graph.add_input("x", DType::kFloat16, halves.shape())}, {{"to", "float32"}}));
   expect_like_reference(network);
 }
 

@@ -31,7 +31,7 @@ class SlidingDepthwise final : public DepthwiseConvolution {
                     : pack_sliding_bytes(planner.kernels(), shelf, layer.filter, kernel_);
     });
     if (shapes.input_pitch == 0) window_ = scratch.reserve(staging_.bytes());
-    if (!floats) {
+    if (kernel_.square) {
       padding_.assign(staging_.x().length() * std::max(shapes.input_pitch, staging_.pitch()) + kAlignment,
                       static_cast<byte>(layer.filter.input_zero_point));
     }

@@ -16,9 +16,9 @@ const SlideKernel* sliding_kernel_for(const Planner& planner, const Layer& layer
   const auto* found = std::ranges::find_if(kernels.slide, [&](const SlideKernel& kernel) {
     return kernel.arithmetic == layer.arithmetic && kernel.width == x.kernel && kernel.stride == x.stride;
   });
-  if (found == kernels.slide.end()) return nullptr;
+  if (found == kernels.slide.end() || (found->square && (y.kernel != x.kernel || y.stride != x.stride))) return nullptr;
   const bool suits = !in_integers(layer.arithmetic) ||
-                     (y.kernel == x.kernel && y.stride == x.stride && layer.finish.kind == Finish::Kind::kActivations &&
+                     (layer.finish.kind == Finish::Kind::kActivations &&
                       (layer.filter.outputs() % (int64_t{4} * kernels.lanes) == 0 || planner.has_slack(layer.input)) &&
                       !may_be_wide(layer.filter));
   return suits ? found : nullptr;

@@ -76,7 +76,8 @@ Epilogue::Epilogue(Planner& planner, const Layer& layer, const Shapes& shapes, S
 }
 
 const byte* Epilogue::addend(const Frame& frame, const Target& target) const {
-  return addend_ ? frame[*addend_] + first_pixel(target) * target.picture.pitch + target.channels.first * size_
+  return addend_ ? frame[*addend_] + first_pixel(target) * (target.picture.pitch / target.column_step) +
+                       target.channels.first * size_
                  : nullptr;
 }
 
@@ -85,13 +86,14 @@ void Epilogue::complete(const Frame& frame, const Target& target) const {
   const Rect& rect = target.rect;
   const Picture results = results_for(frame, target.picture);
   const auto runs_on = [&](Picture picture) { return picture.row_stride == rect.columns.count * picture.pitch; };
-  const bool whole =
-      runs_on(target.picture) && runs_on(results) && (rect.columns.count == columns_ || !chain_.counts_pixels());
+  const bool whole = target.row_step * target.column_step == 1 && runs_on(target.picture) && runs_on(results) &&
+                     (rect.columns.count == columns_ || !chain_.counts_pixels());
   const ptrdiff_t together = whole ? rect.rows.count : 1;
   for (ptrdiff_t row = 0; row < rect.rows.count; row += together) {
     chain_.run(frame, {results.at(row, 0), results.pitch, size_},
                {target.picture.at(row, 0), target.picture.pitch, output_size_},
-               {first_pixel(target) + row * columns_, together * rect.columns.count}, target.channels);
+               {first_pixel(target) + row * target.row_step * columns_, together * rect.columns.count}, target.channels,
+               target.column_step);
   }
 }
 

@@ -11,6 +11,9 @@ struct Target {
   int64_t image = 0;
   Rect rect;
   Span channels;
+  // How far apart the pixels of `rect` lie in the layer's output. The picture's strides lead from one to the next.
+  ptrdiff_t row_step = 1;
+  ptrdiff_t column_step = 1;
 };
 
 // Writes the offset of each of rows x columns pixels, and the slack that the kernel wants. Returns the end of the

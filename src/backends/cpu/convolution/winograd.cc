@@ -73,6 +73,7 @@ WinogradChoice estimate(const Machine& machine, const Layer& layer, const Winogr
       choose_form(machine.kernels, kernel.arithmetic, layer.filter.outputs(), 1, (taps + 4) * per_lane).cycles;
   const double streaming = kCyclesPerWeightByte * static_cast<double>(weight_bytes);
   const double transforming =
+
       static_cast<double>(patches * points * (input_lanes + outputs)) * 3.5 / machine.kernels.lanes +
       200.0 * static_cast<double>(patches);
   return {&kernel, partition, std::max(multiplying, streaming) + std::min(multiplying, streaming) / 2 + transforming};
@@ -153,17 +154,17 @@ class WinogradStep final : public Step {
                            .finish = {.kind = Finish::Kind::kSums}},
                           panels, channels.first);
       }
-      // Followers are run on a whole row of patches at once, unless dilation has scattered their pixels.
+      // Followers are run on a whole row of patches at once.
       Target pending;
       for_each_patch(patches, [&](ptrdiff_t i, const Target& place) {
         const Target target = locate_output(frame, place, channels);
         if (target.rect.pixels() == 0) return;
         transform_output(frame, sums_.in(frame) + i * sum_pitch_, target);
+        const Span& columns = pending.rect.columns;
         if (epilogue_.is_apart()) {
           epilogue_.complete(frame, target);
-        } else if (y_.axis.dilation * x_.axis.dilation > 1) {
-          complete_scattered(frame, target);
-        } else if (pending.rect.pixels() > 0 && target.rect.columns.first > 0) {
+        } else if (columns.count > 0 &&
+                   target.rect.columns.first == columns.first + columns.count * target.column_step) {
           pending.rect.columns.count += target.rect.columns.count;
         } else {
           epilogue_.complete(frame, std::exchange(pending, target));
@@ -218,6 +219,10 @@ class WinogradStep final : public Step {
     target.picture = picture_of(frame, output_, target.image, y_.axis.output, x_.axis.output, output_pitch_);
     target.picture.data =
         target.picture.at(target.rect.rows.first, target.rect.columns.first) + channels.first * output_size_;
+    target.row_step = y_.axis.dilation;
+    target.column_step = x_.axis.dilation;
+    target.picture.row_stride *= target.row_step;
+    target.picture.pitch *= target.column_step;
     target.channels = channels;
     return target;
   }
@@ -225,8 +230,7 @@ class WinogradStep final : public Step {
   void transform_output(const Frame& frame, const byte* sums, const Target& target) const {
     const Picture picture = epilogue_.results_for(frame, target.picture);
     kernel_.transform_output(sums, sum_stride_,
-                             {.output = {picture.data, static_cast<ptrdiff_t>(y_.axis.dilation * picture.row_stride),
-                                         static_cast<ptrdiff_t>(x_.axis.dilation * picture.pitch)},
+                             {.output = {picture.data, picture.row_stride, picture.pitch},
                               .rows = static_cast<int>(target.rect.rows.count),
                               .columns = static_cast<int>(target.rect.columns.count),
                               .channels = target.channels.count,
@@ -234,17 +238,6 @@ class WinogradStep final : public Step {
                               .multipliers = &multipliers_[target.channels.first],
                               .addend = epilogue_.addend(frame, target),
                               .finish = epilogue_.finish(target)});
-  }
-
-  void complete_scattered(const Frame& frame, const Target& patch) const {
-    for (ptrdiff_t i = 0; i < patch.rect.pixels() && epilogue_.cycles() > 0; ++i) {
-      const ptrdiff_t down = i / patch.rect.columns.count * y_.axis.dilation;
-      const ptrdiff_t across = i % patch.rect.columns.count * x_.axis.dilation;
-      Target pixel = patch;
-      pixel.rect = {{patch.rect.rows.first + down, 1}, {patch.rect.columns.first + across, 1}};
-      pixel.picture.data = patch.picture.at(down, across);
-      epilogue_.complete(frame, pixel);
-    }
   }
 
   const WinogradKernel& kernel_;
@@ -280,8 +273,7 @@ class WinogradStep final : public Step {
 std::vector<WinogradChoice> winograd_choices(const Machine& machine, const Layer& layer) {
   const auto suits = [](const ir::WindowAxis& axis) { return axis.kernel == 3 && axis.stride == 1; };
   std::vector<WinogradChoice> choices;
-  if (layer.filter.groups > 1 || layer.finish.kind == Finish::Kind::kSums || !suits(layer.y) || !suits(layer.x) ||
-      (layer.changes_size() && layer.y.dilation * layer.x.dilation > 1))
+  if (layer.filter.groups > 1 || layer.finish.kind == Finish::Kind::kSums || !suits(layer.y) || !suits(layer.x))
     return choices;
   for (const WinogradKernel& kernel : machine.kernels.winograd) {
     if (kernel.size > 0 && in_integers(kernel.arithmetic) == in_integers(layer.arithmetic))

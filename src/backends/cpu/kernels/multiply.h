@@ -42,8 +42,7 @@ TERCEL_INLINE SumOf<kArithmetic> accumulate(SumOf<kArithmetic> sums, Bits input,
 constexpr int max_vectors(Form form) { return kRegisters < 32 || form == Form::kDepthwise ? 2 : 4; }
 constexpr int tile_rows(Arithmetic arithmetic, int vectors) {
   // Beside sums and weights: the input, and a product unless one instruction also adds it.
-  const bool fused =
-      !cpu::in_integers(arithmetic) ? HWY_NATIVE_FMA : arithmetic == Arithmetic::kQuads && !kQuadsSaturate;
+  const bool fused = !cpu::in_integers(arithmetic) ? HWY_NATIVE_FMA : kHasQuads && !kQuadsSaturate;
   const int spare = fused ? 1 : 2;
   return HWY_MIN((kRegisters - spare - vectors) / vectors,
                  HWY_ARCH_X86 && arithmetic != Arithmetic::kFloat ? 7 : cpu::kPixelSlack);
@@ -313,12 +312,13 @@ double peak(int rounds) {
 template <Arithmetic kArithmetic, Form kForm>
 consteval cpu::MultiplyKernel multiply_kernel() {
   // Depthwise weights are too large, and too few, for runs. Only the widest vectors are hard to fill.
-  constexpr std::array kPays = {true, kHasPairs && kForm != Form::kFolded,
-                                kHasQuads && (kForm == Form::kDense || !kQuadsSaturate),
-                                kHasBfloats && kForm == Form::kDense};
+  constexpr bool kTrueQuads = kHasQuads && !kQuadsSaturate;
+  constexpr std::array kPays = {
+      true, kHasPairs && (kForm == Form::kDense || (kForm == Form::kDepthwise && !kTrueQuads)),
+      kHasQuads && (kForm == Form::kDense || !kQuadsSaturate), kHasBfloats && kForm == Form::kDense};
   constexpr auto kIndex = static_cast<std::size_t>(kArithmetic);
   if constexpr ((kForm != Form::kFolded || kLanes >= 16) && kPays[kIndex]) {
-    const float per_lane = std::array{2.F, 3.2F, kQuadsSaturate ? 4.6F : 8.F, 4.F}[kIndex];
+    const float per_lane = std::array{2.F, kTrueQuads ? 4.F : 3.2F, kQuadsSaturate ? 4.6F : 8.F, 4.F}[kIndex];
     return {multiply<kArithmetic, kForm>, max_vectors(kForm), tile_rows(kArithmetic, max_vectors(kForm)),
             per_lane * kLanes, peak<kArithmetic>};
   }

@@ -52,13 +52,38 @@ TERCEL_INLINE Floats to_real(Bits widened, const ByteScale& scale) {
   return hn::ConvertTo(kFloats, widened - hn::Set(kInts, scale.zero_point)) * hn::Set(kFloats, scale.scale);
 }
 
-// `scaled` holds real numbers in units of the scale.
-TERCEL_INLINE Bits to_activations(const Floats (&scaled)[4], int zero_point) {
-  const auto rounded = [&](int i) TERCEL_LAMBDA {  // NaN becomes the lower bound
-    return round_to_int(least(greatest(scaled[i], hn::Set(kFloats, -512.F)), hn::Set(kFloats, 512.F)));
-  };
-  return narrow(rounded(0), rounded(1), rounded(2), rounded(3), zero_point);
+// NaN becomes the lower bound.
+TERCEL_INLINE Floats within(Floats x, float limit) {
+  return least(greatest(x, hn::Set(kFloats, -limit)), hn::Set(kFloats, limit));
 }
+
+// Real numbers in units of a scale, rounded as the reference rounds them and held within a power of two.
+class Stepper {
+ public:
+  Stepper(const PointwiseParameters& parameters, float limit)
+      : scale_(parameters.output.scale),
+        reciprocal_(1 / scale_),
+        limit_(limit),
+        divides_(parameters.divide),
+        corrects_(HWY_NATIVE_FMA && divides_ && scale_ > 0x1p-60F && scale_ < 0x1p60F) {}
+
+  TERCEL_INLINE Bits operator()(Floats real) const {
+    const Floats scale = hn::Set(kFloats, scale_);
+    const Floats reciprocal = hn::Set(kFloats, reciprocal_);
+    if (!corrects_) return round_to_int(within(divides_ ? real / scale : real * reciprocal, limit_));
+    // One correction by the remainder gives exactly the rounded quotient, much sooner than a division.
+    real = within(real, limit_ * scale_);
+    const Floats estimate = real * reciprocal;
+    return round_to_int(hn::MulAdd(hn::NegMulAdd(estimate, scale, real), reciprocal, estimate));
+  }
+
+ private:
+  float scale_;
+  float reciprocal_;
+  float limit_;
+  bool divides_;
+  bool corrects_;
+};
 
 #ifdef TERCEL_HAS_SCALING
 // Wide vectors divide slowly, so two share a division. The polynomial is 2^f on [0, 1], good to 1e-7.
@@ -169,9 +194,11 @@ void binary_activations(ConstBlock a, ConstBlock b, Block output, ptrdiff_t rows
   const auto write = [&](const Reals& left, const Reals& right, byte* target, auto access) TERCEL_LAMBDA {
     Floats scaled[4];
     TERCEL_UNROLL for (int i = 0; i < 4; ++i) scaled[i] = VectorMath::apply<kKind>(left[i], right[i]) * reciprocal;
-    Bits bytes = HWY_LIKELY(bounded) ? narrow(round_to_int(scaled[0]), round_to_int(scaled[1]), round_to_int(scaled[2]),
-                                              round_to_int(scaled[3]), zero_point)
-                                     : to_activations(scaled, zero_point);
+    if (HWY_UNLIKELY(!bounded)) {
+      TERCEL_UNROLL for (Floats& x : scaled) x = within(x, 512);
+    }
+    Bits bytes = narrow(round_to_int(scaled[0]), round_to_int(scaled[1]), round_to_int(scaled[2]),
+                        round_to_int(scaled[3]), zero_point);
     if (highest - lowest < 255) {
       bytes = clamp_activations(bytes, lowest, highest);
       asm volatile("");  // a branch is cheaper than doing it always
@@ -201,18 +228,17 @@ void binary_activations(ConstBlock a, ConstBlock b, Block output, ptrdiff_t rows
 void quantize(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff_t columns,
               const PointwiseParameters& parameters) {
   const ByteScale scale = parameters.output;
-  const bool divide = parameters.divide;
-  const Floats factor = hn::Set(kFloats, divide ? scale.scale : 1 / scale.scale);
+  const Stepper steps_of(parameters, 512);
   for_each_place<Prefix>(
       a, {}, output, rows, columns, [&](const byte* source, const byte*, byte* target, auto access) TERCEL_LAMBDA {
-        Floats scaled[4];
+        Bits steps[4];
         TERCEL_UNROLL for (int i = 0; i < 4; ++i) {
           Floats real = hn::Zero(kFloats);
           with_quarter(access, i,
                        [&](auto quarter) TERCEL_LAMBDA { real = as_floats(quarter.get(source + i * kVectorBytes)); });
-          scaled[i] = divide ? real / factor : real * factor;
+          steps[i] = steps_of(real);
         }
-        access.put(flipped(to_activations(scaled, scale.zero_point), scale), target);
+        access.put(flipped(narrow(steps[0], steps[1], steps[2], steps[3], scale.zero_point), scale), target);
       });
 }
 

@@ -1,4 +1,4 @@
-// Float depthwise convolution for the usual widths and strides, read straight from an unpadded picture.
+// Float depthwise convolution for windows 5 and 7 wide, read straight from an unpadded picture.
 //
 // A register tile is one vector of channels of some neighbouring outputs in a row. Each input vector is loaded once and
 // serves all outputs whose windows hold it. Rows of padding are skipped. Only the outer columns of a tile can be
@@ -107,7 +107,8 @@ void slide(const SlideArguments& arguments) {
 // Emulated vectors do not stay in registers, and take minutes to compile.
 template <int kWidth, int kStride>
 consteval cpu::SlideKernel slide_kernel() {
-  if constexpr (HWY_TARGET != HWY_EMU128) return {cpu::Arithmetic::kFloat, kWidth, kStride, slide<kWidth, kStride>};
+  if constexpr (HWY_TARGET != HWY_EMU128)
+    return {cpu::Arithmetic::kFloat, kWidth, kStride, false, slide<kWidth, kStride>};
   return {};
 }
 

@@ -225,7 +225,7 @@ class ByteSlider {
 template <int kSide, int kStride>
 consteval cpu::SlideKernel byte_slide_kernel() {
   if constexpr (kHasQuads && !kQuadsSaturate)
-    return {cpu::Arithmetic::kQuads, kSide, kStride, ByteSlider<kSide, kStride>::run};
+    return {cpu::Arithmetic::kQuads, kSide, kStride, true, ByteSlider<kSide, kStride>::run};
   return {};
 }
 

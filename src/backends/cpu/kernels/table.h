@@ -84,7 +84,7 @@ struct MultiplyKernel {
   double (*peak)(int rounds) = nullptr;
 };
 
-// A rectangle of outputs of a depthwise convolution. See slide.h and slide_bytes.h.
+// A rectangle of outputs of a depthwise convolution. See sweep.h, slide.h and slide_bytes.h.
 struct SlideArguments {
   ConstBlock input;  // by row and by pixel
   ptrdiff_t input_rows = 0;
@@ -101,16 +101,15 @@ struct SlideArguments {
   const byte* weights = nullptr;
   const byte* addend = nullptr;  // as for MultiplyArguments, but apart from the output
   Finish finish;
-  // For bytes.
   const byte* padding = nullptr;  // the input's zero point, for as far as the windows of one row reach
-  int rounds = 1;                 // of weights, which add up to those of the layer
+  int rounds = 1;                 // of bytes: sets of weights, which add up to those of the layer
 };
 
-// That for bytes takes only square windows, with one stride for both axes.
 struct SlideKernel {
   Arithmetic arithmetic = Arithmetic::kFloat;
   int width = 0;
   int stride = 0;
+  bool square = false;  // the height and the stride between rows must be the same
   void (*run)(const SlideArguments&) = nullptr;
 
   // How many rows of output come from each four rows of bytes.

@@ -7,6 +7,7 @@
 #include "backends/cpu/kernels/reduce.h"
 #include "backends/cpu/kernels/slide.h"
 #include "backends/cpu/kernels/slide_bytes.h"
+#include "backends/cpu/kernels/sweep.h"
 #include "backends/cpu/kernels/winograd.h"
 #include "backends/cpu/kernels/words.h"
 
@@ -32,8 +33,8 @@ constinit const cpu::Kernels kKernels = {
     .shifts_sums = kShiftsSums,
     .multiplies = {multiply_kernels<Form::kDense>(), multiply_kernels<Form::kFolded>(),
                    multiply_kernels<Form::kDepthwise>()},
-    .slide = {slide_kernel<3, 1>(), slide_kernel<3, 2>(), slide_kernel<5, 1>(), slide_kernel<5, 2>(),
-              slide_kernel<7, 1>(), byte_slide_kernel<3, 1>(), byte_slide_kernel<3, 2>(), byte_slide_kernel<5, 1>(),
+    .slide = {sweep_kernel<1>(), sweep_kernel<2>(), slide_kernel<5, 1>(), slide_kernel<5, 2>(), slide_kernel<7, 1>(),
+              byte_slide_kernel<3, 1>(), byte_slide_kernel<3, 2>(), byte_slide_kernel<5, 1>(),
               byte_slide_kernel<5, 2>(), byte_slide_kernel<7, 1>()},
     .winograd = {winograd_kernel<Arithmetic::kFloat, 2>(), winograd_kernel<Arithmetic::kFloat, 4>(),
                  winograd_kernel<Arithmetic::kPairs, 2>(), winograd_kernel<Arithmetic::kPairs, 4>()},

@@ -202,7 +202,6 @@ void winograd_output(const byte* points, ptrdiff_t point_stride, const cpu::Wino
   });
 }
 
-// Where a dot product takes four bytes at full speed, halving that speed would undo the gain.
 template <Arithmetic kArithmetic, int kSize>
 consteval cpu::WinogradKernel winograd_kernel() {
   if constexpr (kArithmetic == Arithmetic::kFloat || kHasPairs) {

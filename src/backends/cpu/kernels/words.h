@@ -44,14 +44,11 @@ TERCEL_INLINE void store_bytes(Vector vector, ptrdiff_t bytes, byte* target) {
 void quantize_words(ConstBlock a, ConstBlock /*b*/, Block output, ptrdiff_t rows, ptrdiff_t columns,
                     const PointwiseParameters& parameters) {
   const ByteScale scale = parameters.output;
-  const bool divide = parameters.divide;
-  const Floats factor = hn::Set(kFloats, divide ? scale.scale : 1 / scale.scale);
+  const Stepper steps_of(parameters, 0x1p17F);
   for_each_lanes(
       a, a, output, rows, columns, [&](const byte* source, const byte*, byte* target, ptrdiff_t count) TERCEL_LAMBDA {
-        const Floats real = as_floats(load_lanes(source, count));
-        const Floats bounded = least(greatest(divide ? real / factor : real * factor, hn::Set(kFloats, -0x1p17F)),
-                                     hn::Set(kFloats, 0x1p17F));
-        const auto words = hn::DemoteTo(kHalfShorts, round_to_int(bounded) + hn::Set(kInts, scale.zero_point));
+        const auto words = hn::DemoteTo(
+            kHalfShorts, steps_of(as_floats(load_lanes(source, count))) + hn::Set(kInts, scale.zero_point));
         store_bytes(hn::Xor(words, hn::Set(kHalfShorts, static_cast<std::int16_t>(scale.flip))), 2 * count, target);
       });
 }

@@ -287,12 +287,13 @@ PixelChain::PixelChain(Planner& planner, std::span<const Link> links) : chain_(p
   }
 }
 
-void PixelChain::run(const Frame& frame, ConstBlock source, Block target, Span pixels, Span channels) const {
+void PixelChain::run(const Frame& frame, ConstBlock source, Block target, Span pixels, Span channels,
+                     ptrdiff_t pixel_step) const {
   std::array<ConstBlock, kMaxOthers> blocks;
   for (std::size_t i = 0; i < others_.size(); ++i) {
     const auto pitch = static_cast<ptrdiff_t>(others_[i].strides[0]);
     const auto step = static_cast<ptrdiff_t>(others_[i].strides[1]);
-    blocks[i] = {frame[others_[i]] + pixels.first * pitch + channels.first * step, pitch, step};
+    blocks[i] = {frame[others_[i]] + pixels.first * pitch + channels.first * step, pitch * pixel_step, step};
   }
   chain_.run(source, target, blocks.data(), pixels.count, channels.count);
 }

@@ -79,7 +79,8 @@ class PixelChain {
 
   // The blocks have a row for each of `pixels`, which count through the whole output, and a column for each of
   // `channels`.
-  void run(const Frame& frame, ConstBlock source, Block target, Span pixels, Span channels) const;
+  void run(const Frame& frame, ConstBlock source, Block target, Span pixels, Span channels,
+           ptrdiff_t pixel_step = 1) const;
 
  private:
   Chain chain_;

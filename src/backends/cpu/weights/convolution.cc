@@ -87,8 +87,8 @@ ArithmeticChoice choose_arithmetic(const Kernels& kernels, const Filter& filter)
   const Form form = filter.is_depthwise() ? Form::kDepthwise : Form::kDense;
   const MultiplyKernel& pairs = kernels.multiply(Arithmetic::kPairs, form);
   const MultiplyKernel& quads = kernels.multiply(Arithmetic::kQuads, form);
-  if (pairs.run == nullptr || quads.run == nullptr)
-    return {pairs.run == nullptr ? Arithmetic::kQuads : Arithmetic::kPairs};
+  if (quads.run == nullptr || !kernels.quads_saturate)
+    return {quads.run == nullptr ? Arithmetic::kPairs : Arithmetic::kQuads};
 
   // Quads are faster unless too many taps have to be repeated, which also cuts their runs short. A few panels show how
   // many.
