@@ -82,9 +82,17 @@ struct Run {
 struct Worker {
   Event wake;
   Steering* steering = nullptr;
+  std::atomic<bool> steerable = false;  // not while it starts, or steers itself
   std::atomic<int> cpu = -1;
   bool asleep = false;
   bool retired = false;
+};
+
+// Cores that less urgent runs may not have, though no run has them now.
+struct Reservation {
+  int priority;
+  int threads;
+  Clock::time_point until;
 };
 
 // Guesses whether another run will follow at once, from what followed the same last few pauses before.
@@ -101,9 +109,8 @@ class Rhythm {
   std::size_t history_ = 0;
 };
 
-// Moves the calling thread if it is on one of these CPUs.
+// Moves the calling thread off these CPUs.
 void step_aside(const cpu_set_t& taken) {
-  if (!CPU_ISSET(sched_getcpu(), &taken)) return;
   Steering steering;
   steering.avoid(taken);
   steering.release();
@@ -166,16 +173,13 @@ class Pool {
 
   void expect(const JobOptions& options) {
     const Lock lock(mutex_);
-    if (runs_.empty() || runs_.back()->options.priority >= options.priority) return;
-    expected_priority_ = options.priority;
-    expected_threads_ = options.threads;
-    divide_cores(false);
+    if (reserve(options, kNever)) divide_cores(false);
   }
 
   void expect_none() {
-    if (expected_threads_ == 0) return;
     const Lock lock(mutex_);
-    expected_threads_ = 0;
+    if (!reserved_ || reserved_->until != kNever) return;
+    reserved_.reset();
     divide_cores(false);
   }
 
@@ -189,7 +193,7 @@ class Pool {
     const auto is_less_urgent = [&](const Run* other) { return other->options.priority < run.options.priority; };
     if (run.board.slots() > 1) rhythm_.note(runs_.empty() && Clock::now() - last_end_ < kBriefPause);
     runs_.insert(std::ranges::find_if(runs_, is_less_urgent), &run);
-    if (run.options.priority >= expected_priority_) expected_threads_ = 0;
+    if (reserved_ && run.options.priority >= reserved_->priority) reserved_.reset();
     run.cpu = sched_getcpu();
     divide_cores(true);
     if (runs_.size() > 1) find_own_cpu(run, lock);
@@ -223,10 +227,12 @@ class Pool {
   // Sleeps while more urgent runs have all the cores.
   void park(Run& run) {
     const std::uint32_t seen = run.wake.count();
-    const Clock::time_point next_check = check_deadline(run.options);
+    Clock::time_point next_check = check_deadline(run.options);
     Steering steering;
     Lock lock(mutex_);
+    if (reserved_ && Clock::now() >= reserved_->until) divide_cores(false);
     if (run.quota > 0 || run.failed) return;
+    if (reserved_) next_check = std::min(next_check, reserved_->until);
     run.parked = &steering;
     run.cpu = -1;
     lock.unlock();
@@ -260,6 +266,10 @@ class Pool {
       const Lock lock(mutex_);
       std::erase(runs_, &run);
       last_end_ = Clock::now();
+      // Whoever waits for a queued job has yet to be woken, and would find the cores taken.
+      if (is_library_thread() && !reserved_ && reserve(run.options, last_end_ + kBriefPause)) {
+        for (Run* other : runs_) wake_leader(*other);  // to set its alarm
+      }
       divide_cores(false);
     }
     wait_for_workers();  // one may have come late
@@ -272,27 +282,30 @@ class Pool {
 
   // Who gets the cores. All of this is under the mutex.
 
+  // False if there is no less urgent run to keep the cores from.
+  bool reserve(const JobOptions& options, Clock::time_point until) {
+    if (runs_.empty() || runs_.back()->options.priority >= options.priority) return false;
+    reserved_ = {options.priority, options.threads, until};
+    return true;
+  }
+
   // Without `grow`, no run gets more workers than it has; each asks for them after a brief pause.
   void divide_cores(bool grow) {
     if (runs_.empty()) return;
     int free = size();
-    int expected = expected_threads_;
+    if (reserved_ && Clock::now() >= reserved_->until) reserved_.reset();
+    int held_back = reserved_ ? reserved_->threads : 0;
     for (auto first = runs_.begin(); first != runs_.end();) {
       const int priority = (*first)->options.priority;
       const auto last = std::find_if(first, runs_.end(), [&](Run* run) { return run->options.priority != priority; });
-      if (priority < expected_priority_) free -= std::exchange(expected, 0);
+      if (reserved_ && priority < reserved_->priority) free -= std::exchange(held_back, 0);
       free = divide_among_equals({first, last}, free, grow);
       first = last;
     }
     const Clock::time_point review_at = grow ? kNever : Clock::now() + kBriefPause;
     for (Run* run : runs_) {
       run->review_at = run->share < run->board.slots() ? review_at : kNever;
-      if (run->quota.exchange(run->share) == 0 && run->share > 0 && run->parked != nullptr) {
-        cpu_set_t taken = leaders_cpus();
-        CPU_SET(sched_getcpu(), &taken);
-        run->parked->avoid(taken);
-        run->wake.notify();
-      }
+      if (run->quota.exchange(run->share) == 0 && run->share > 0) wake_leader(*run);
     }
     if (grow) find_workers();
   }
@@ -330,6 +343,14 @@ class Pool {
     return cpus;
   }
 
+  void wake_leader(Run& run) {
+    if (run.parked == nullptr) return;
+    cpu_set_t taken = leaders_cpus();
+    CPU_SET(sched_getcpu(), &taken);
+    run.parked->avoid(taken);
+    run.wake.notify();
+  }
+
   void find_workers() {
     int wanted = 0;
     for (const Run* run : runs_) wanted += run->seated_workers() + std::popcount(run->vacancies());
@@ -342,7 +363,8 @@ class Pool {
       ++hired;
       if (worker.asleep) continue;
       --wanted;
-      if (!CPU_ISSET(worker.cpu.load(), &taken)) continue;
+      // Where runs compete, threads are moved too often for the CPU that a worker last saw to be trusted.
+      if (!worker.steerable || (runs_.size() == 1 && !CPU_ISSET(worker.cpu.load(), &taken))) continue;
       worker.cpu = -1;
       worker.steering->avoid(taken);
     }
@@ -367,6 +389,7 @@ class Pool {
     inside_run = true;
     Lock lock(mutex_);
     self->steering = &steering;
+    self->steerable = true;
     for (bool has_worked = false; !self->retired;) {
       steering.release();
       const auto vacant = std::ranges::find_if(runs_, [](const Run* run) { return run->vacancies() != 0; });
@@ -401,8 +424,11 @@ class Pool {
     for (const Worker& other : workers_) CPU_SET(other.cpu.load(), &taken);
     const int slot = std::countr_zero(run.vacancies());
     run.occupied |= std::uint64_t{1} << slot;
+    const bool must_move = CPU_ISSET(sched_getcpu(), &taken);
+    self.steerable = !must_move;
     lock.unlock();
-    step_aside(taken);
+    if (must_move) step_aside(taken);
+    self.steerable = true;
     std::exception_ptr failure;
     try {
       help(run, slot, self);
@@ -444,8 +470,7 @@ class Pool {
   int chosen_size_;  // 0: the default
   std::atomic<int> size_;
   std::vector<int> cpus_;
-  int expected_priority_ = 0;
-  std::atomic<int> expected_threads_ = 0;
+  std::optional<Reservation> reserved_;
   Clock::time_point last_end_;
   Rhythm rhythm_;
   Event worker_left_;
