@@ -25,7 +25,8 @@ struct ModelState;
 struct LoadOptions {
   /// "cpu", or "reference": each operator's plain definition, which is slow.
   std::string device = "cpu";
-  /// What float models compute in. Only "fp32" is supported.
+  /// What float models compute in. "bf16" lets dense float layers multiply in bfloat16 where the CPU does that faster
+  /// (AMD Zen 4 and later); elsewhere it is float32.
   std::string precision = "fp32";
   /// Other shapes for the named inputs, as for `Graph::reshape`.
   Shapes shapes;

@@ -269,6 +269,7 @@ void bind_model(nb::module_& module) {
              "threads"_a = nb::none(), "dequantize"_a = false, "priority"_a = 0, "max_batch"_a = 1,
              "batch_timeout"_a = 0.0, "device_options"_a = nb::none(), "max_queue"_a = nb::none(),
              "Makes a Model from a path, bytes or a Graph.\n\n"
+             "precision: 'bf16' lets float layers multiply in bfloat16, where the CPU does that faster.\n"
              "shapes: other shapes for inputs, by name.\n"
              "threads: the most that work for this model at once; by default, all usable cores.\n"
              "dequantize: gives float32 in place of quantized outputs.\n"

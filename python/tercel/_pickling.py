@@ -1,10 +1,9 @@
 """Pickles a Model as what it was loaded from, since its packed weights suit one kind of CPU alone."""
 
+# ruff: noqa: PTH  (every load comes through here, and importing pathlib and tempfile takes longer than many a load)
 import os
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar
 
 from ._errors import Error, FileError, UnsupportedError
@@ -13,7 +12,7 @@ from ._native import Graph, Model, load, read
 T = TypeVar("T")
 Files = dict[str, bytes]  # by name, the model's own first
 
-_KEPT_IN_MEMORY = 1 << 20
+_KEPT_IN_MEMORY = 256 << 10
 _WEIGHT_FILES = {".xml": (".bin", ".BIN"), ".onnx": (".onnx.data", ".onnx_data", ".data")}
 _ADVICE = "To pickle it whatever happens to its files, load it as tercel.load(tercel.read(path))"
 
@@ -23,9 +22,9 @@ class _HeldFile:
 
     _descriptor: int | None = None
 
-    def __init__(self, path: Path) -> None:
-        self.name = path.name
-        with path.open("rb", buffering=0) as file:
+    def __init__(self, path: str) -> None:
+        self.name = os.path.basename(path)
+        with open(path, "rb", buffering=0) as file:
             self._version = _version_of(file.fileno())
             if self._version[0] <= _KEPT_IN_MEMORY:
                 self._contents = file.read()
@@ -51,11 +50,11 @@ def _version_of(descriptor: int) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _hold_files(path: Path) -> list[_HeldFile]:
+def _hold_files(path: str) -> list[_HeldFile]:
     """The model's file, and those that by their names may have its weights."""
-    endings = _WEIGHT_FILES.get(path.suffix.lower(), ())
-    beside = [path.with_name(path.stem + ending) for ending in endings]
-    return [_HeldFile(file) for file in (path, *filter(Path.is_file, beside))]
+    stem, extension = os.path.splitext(path)
+    beside = [stem + ending for ending in _WEIGHT_FILES.get(extension.lower(), ())]
+    return [_HeldFile(file) for file in (path, *filter(os.path.isfile, beside))]
 
 
 class Origin:
@@ -68,7 +67,7 @@ class Origin:
             self._source = source
         elif isinstance(source, str | os.PathLike):
             with suppress(OSError):  # the model has loaded, and few are ever pickled
-                self._source = _hold_files(Path(os.fsdecode(source)))
+                self._source = _hold_files(os.fsdecode(source))
         else:
             self._source = bytes(source)
 
@@ -81,10 +80,9 @@ class Origin:
         if isinstance(self._source, bytes):
             return {"model": self._source}
         if isinstance(self._source, Graph):
-            with TemporaryDirectory() as folder:
-                path = Path(folder, "model.tercel")
-                self._source.save(path)
-                return {path.name: path.read_bytes()}
+            with _temporary_folder() as folder:
+                self._source.save(path := os.path.join(folder, "model.tercel"))
+                return {"model": _HeldFile(path).read()}
         files = {file.name: file.read() for file in self._source}
         try:
             _open(files, read)
@@ -93,14 +91,21 @@ class Origin:
         return files
 
 
-def _open(files: Files, reader: Callable[[bytes | Path], T]) -> T:
+def _temporary_folder() -> AbstractContextManager[str]:
+    from tempfile import TemporaryDirectory
+
+    return TemporaryDirectory()
+
+
+def _open(files: Files, reader: Callable[[bytes | str], T]) -> T:
     first = next(iter(files))
     if len(files) == 1:
         return reader(files[first])
-    with TemporaryDirectory() as folder:
+    with _temporary_folder() as folder:
         for name, contents in files.items():
-            Path(folder, name).write_bytes(contents)
-        return reader(Path(folder, first))
+            with open(os.path.join(folder, name), "wb") as file:
+                file.write(contents)
+        return reader(os.path.join(folder, first))
 
 
 def restore(files: Files, *options: Any) -> Model:

@@ -315,11 +315,14 @@ class Pool {
   // Returns the cores that are left.
   int divide_among_equals(std::span<Run* const> runs, int free, bool grow) {
     const bool most_urgent = free == size();
-    for (Run* run : runs) free -= run->share = most_urgent || free > 0 ? 1 : 0;
+    for (Run* run : runs) {
+      run->share = most_urgent || free > 0 || run->options.model == nullptr ? 1 : 0;
+      free -= run->share;
+    }
     const auto can_use_more = [&](const Run& run) {
       int held = 0;
       for (const Run* other : runs) {
-        if (other == &run || (run.options.group != nullptr && other->options.group == run.options.group)) {
+        if (other == &run || (run.options.model != nullptr && other->options.model == run.options.model)) {
           held += other->share;
         }
       }

@@ -14,7 +14,9 @@ struct JobOptions {
   int threads = 1;   // the most that may work on the job at once, the caller included
   int priority = 0;  // between tiles, the cores go to the jobs with the highest
   std::optional<Clock::time_point> deadline;
-  const void* group = nullptr;  // jobs with the same one get no more than `threads` in all
+  // Jobs for the same model get no more than `threads` in all. One for no model, such as converting a picture, may
+  // serve something urgent, so its own thread is never held back.
+  const void* model = nullptr;
   // Called on the calling thread between tiles, and throws to end the job. A job that has to wait for more urgent ones
   // calls it again at the time that it returns, and after `rouse_waiting_jobs`.
   std::function<Clock::time_point()> watch;

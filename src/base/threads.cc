@@ -17,6 +17,23 @@ namespace {
 
 thread_local bool started_by_library = false;
 
+// Odd while the main thread is steered. Its mask, which stands for the process's, must not be read then.
+std::atomic<unsigned>& main_thread_steerings() {
+  static std::atomic<unsigned> count = [] {
+    pthread_atfork(nullptr, nullptr, [] { main_thread_steerings() = 0; });
+    return 0U;
+  }();
+  return count;
+}
+
+cpu_set_t process_mask() {
+  for (cpu_set_t mask{};; std::this_thread::yield()) {
+    const unsigned before = main_thread_steerings();
+    sched_getaffinity(getpid(), sizeof(mask), &mask);
+    if (before % 2 == 0 && before == main_thread_steerings()) return mask;
+  }
+}
+
 }  // namespace
 
 bool start_thread(const char* name, const std::vector<int>& cpus, std::function<void()> body) {
@@ -42,9 +59,8 @@ bool start_thread(const char* name, const std::vector<int>& cpus, std::function<
 }
 
 void confine_thread(const std::vector<int>& cpus) {
-  cpu_set_t mask{};
+  cpu_set_t mask = cpus.empty() ? process_mask() : cpu_set_t{};
   for (const int cpu : cpus) CPU_SET(cpu, &mask);
-  if (cpus.empty()) sched_getaffinity(getpid(), sizeof(mask), &mask);
   sched_setaffinity(0, sizeof(mask), &mask);
 }
 
@@ -79,11 +95,15 @@ void Steering::avoid(const cpu_set_t& cpus) {
   CPU_AND(&others, &own, &cpus);
   CPU_XOR(&others, &others, &own);
   if (CPU_COUNT(&others) == 0 || CPU_EQUAL(&others, &own)) return;
-  if (sched_setaffinity(thread_, sizeof(others), &others) == 0) own_mask_ = own;
+  if (!own_mask_ && thread_ == getpid()) ++main_thread_steerings();
+  own_mask_ = own;
+  sched_setaffinity(thread_, sizeof(others), &others);
 }
 
 void Steering::release() {
-  if (own_mask_) sched_setaffinity(thread_, sizeof(cpu_set_t), &*own_mask_);
+  if (!own_mask_) return;
+  sched_setaffinity(thread_, sizeof(cpu_set_t), &*own_mask_);
+  if (thread_ == getpid()) ++main_thread_steerings();
   own_mask_.reset();
 }
 

@@ -18,10 +18,10 @@ void check_options(const LoadOptions& options) {
   if (options.device != "cpu" && options.device != "reference") {
     unsupported("there is no device '{}'; give \"cpu\" or \"reference\"", options.device);
   }
-  if (options.precision == "fp16" || options.precision == "bf16") {
-    unsupported("the precision '{}' is not supported; give \"fp32\"", options.precision);
+  if (options.precision == "fp16") unsupported(R"(the precision 'fp16' is not supported; give "fp32" or "bf16")");
+  if (options.precision != "fp32" && options.precision != "bf16") {
+    invalid_argument(R"(there is no precision '{}'; give "fp32" or "bf16")", options.precision);
   }
-  if (options.precision != "fp32") invalid_argument("there is no precision '{}'; give \"fp32\"", options.precision);
   if (options.threads < 0) invalid_argument("the thread count is {}; give a positive number", options.threads);
   constexpr int kLargestBatch = 1024;
   if (options.max_batch < 1 || options.max_batch > kLargestBatch) {
@@ -71,7 +71,7 @@ runtime::ModelState::ModelState(ir::Graph graph, const LoadOptions& options)
       task(ir::task_of(graph)),
       job{.threads = options.threads == 0 ? thread_count() : std::min(options.threads, thread_count()),
           .priority = options.priority,
-          .group = this},
+          .model = this},
       engine(options.max_batch > 1 ? ir::Graph(graph) : std::move(graph), options, job.threads) {
   if (options.max_batch == 1) return;
   batcher.emplace(graph, engine);  // NOLINT(bugprone-use-after-move)

@@ -40,6 +40,18 @@ TEST_F(ThreadPool, RunsEachTileOnceAndStepsInOrderForSeveralCallers) {
   const std::array<std::jthread, 3> callers = {std::jthread(call), std::jthread(call), std::jthread(call)};
 }
 
+TEST_F(ThreadPool, AStepSeesAllThatTheOneBeforeItWrote) {
+  constexpr std::uint32_t kTiles = 9;
+  constexpr int kSteps = 300;
+  std::array<std::array<int, kTiles>, 2> numbers{};
+  const auto count_up = [&](std::size_t step, std::uint32_t tile, int) {
+    numbers[(step + 1) % 2][tile] = std::ranges::min(numbers[step % 2]) + 1;
+    if (tile == step % kTiles) std::this_thread::yield();
+  };
+  run_on_pool(Tiles(std::vector(kSteps, kTiles), count_up), {.threads = 4});
+  EXPECT_EQ(std::ranges::min(numbers[kSteps % 2]), kSteps);
+}
+
 TEST_F(ThreadPool, AFailingTileEndsItsJobAlone) {
   std::atomic<int> later_tiles = 0;
   const auto fail_once = [&](std::size_t step, std::uint32_t tile, int) {
@@ -72,12 +84,15 @@ TEST_F(ThreadPool, AnUrgentRunTakesTheCoresInTheMiddleOfAnother) {
     ++done;
   };
   const auto watch = [&] { return ++checks, Clock::now(); };
-  std::jthread caller([&] { run_on_pool(Tiles({1, 50}, count), {.threads = 4, .watch = watch}); });
+  std::jthread caller([&] { run_on_pool(Tiles({1, 50}, count), {.threads = 4, .model = this, .watch = watch}); });
   begun.wait();
   gate.emplace();
   gate_is_shut.count_down();
   while (checks < 100) std::this_thread::yield();
   EXPECT_EQ(done, 1);
+  int for_no_model = 0;
+  run_on_pool(Tiles({5}, [&](std::size_t, std::uint32_t, int) { ++for_no_model; }), {.threads = 4});
+  EXPECT_EQ(for_no_model, 5);
   gate.reset();
   caller.join();
   EXPECT_EQ(done, 51);

@@ -104,7 +104,7 @@ def test_an_edge_tpu_file_is_refused_with_the_file_to_give(data):
     ("options", "kind", "words"),
     [
         ({"device": "npu"}, tercel.UnsupportedError, "'npu'.*cpu"),
-        ({"precision": "bf16"}, tercel.UnsupportedError, "'bf16'.*fp32"),
+        ({"precision": "fp16"}, tercel.UnsupportedError, "'fp16'.*bf16"),
         ({"precision": "double"}, ValueError, "'double'"),
         ({"threads": 0}, ValueError, "positive"),
         ({"threads": -2}, ValueError, "positive"),
@@ -172,3 +172,9 @@ def test_profile_times_the_steps_of_the_plan():
     assert [step.kernel for step in planned] == [step.kernel for step in timed]
     assert sum(step.macs for step in timed) == 5 * 27 * 24
     assert sum(step.seconds for step in timed) > 0
+
+
+def test_bf16_is_accepted_and_stays_close():
+    source, x = convolution((1, 32, 8, 8), channels=32), noise(1, 32, 8, 8)
+    exact, rough = (tercel.load(source, precision=precision).run(x)[0] for precision in ("fp32", "bf16"))
+    np.testing.assert_allclose(rough, exact, atol=2**-7 * exact.max())
