@@ -14,3 +14,6 @@ if(PROJECT_IS_TOP_LEVEL)  # Tercel's own build needs no C compiler
   add_executable(classify_c classify.c)
   target_link_libraries(classify_c PRIVATE tercel::tercel)
 endif()
+
+add_executable(watch watch.cc)
+target_link_libraries(watch PRIVATE tercel::tercel)
