@@ -40,6 +40,7 @@ add_link_options(-Wl,--gc-sections)
 include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
 include(cmake/Variants.cmake)
+include(cmake/Modules.cmake)
 
 if(NOT SKBUILD)
   include(cmake/Install.cmake)

@@ -77,6 +77,7 @@ auto without_gil(const Body& body) {
 
 // Each is in the file of its name.
 void bind_arrays(nb::module_& module);
+void bind_camera(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_pictures(nb::module_& module);

@@ -46,4 +46,5 @@ NB_MODULE(_native, module) {
   bind_graph(module);
   bind_model(module);
   bind_pictures(module);
+  bind_camera(module);
 }

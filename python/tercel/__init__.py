@@ -4,6 +4,9 @@ model = tercel.load("birds.tflite")
 scores = model.run(picture)[0]
 """
 
+from . import _pickling  # noqa: F401  (now, and not in the time of the first load)
+from ._camera import Camera, VideoWriter
+from ._camera_types import CameraEvent, CameraStats, Crop, Frame
 from ._errors import (
     ArgumentTypeError,
     CancelledError,
@@ -31,6 +34,7 @@ from ._native import (
     Segmenter,
     Task,
     __version__,
+    devices,
     draw,
     inspect,
     isa,
@@ -42,6 +46,7 @@ from ._native import (
     similarity,
     thread_count,
 )
+from ._stream import Cascade, Stream, stream
 from ._types import (
     Box,
     Class,
@@ -61,15 +66,21 @@ from ._types import (
 __all__ = [
     "ArgumentTypeError",
     "Box",
+    "Camera",
+    "CameraEvent",
+    "CameraStats",
     "CancelledError",
+    "Cascade",
     "Class",
     "Classifier",
+    "Crop",
     "Detection",
     "Detector",
     "DeviceError",
     "Embedder",
     "Error",
     "FileError",
+    "Frame",
     "Gallery",
     "Graph",
     "Image",
@@ -93,10 +104,13 @@ __all__ = [
     "Segmenter",
     "Statistics",
     "Step",
+    "Stream",
     "Task",
     "TensorInfo",
     "UnsupportedError",
+    "VideoWriter",
     "__version__",
+    "devices",
     "draw",
     "inspect",
     "isa",
@@ -106,5 +120,6 @@ __all__ = [
     "read_labels",
     "set_thread_pool",
     "similarity",
+    "stream",
     "thread_count",
 ]

@@ -19,5 +19,7 @@ Command add_run(CLI::App& app);
 Command add_inspect(CLI::App& app);
 Command add_bench(CLI::App& app);
 Command add_profile(CLI::App& app);
+Command add_stream(CLI::App& app);
+Command add_devices(CLI::App& app);
 
 }  // namespace tercel::cli

@@ -11,6 +11,9 @@ void add_common_options(CLI::App& command, CommonArguments& arguments) {
   add_parsed(command, "--threads", "N", arguments.load.threads, result_of(parse_count),
              "The most threads to use (default: all usable cores)");
   command.add_option("--device", arguments.load.device, "cpu (the default), or reference")->type_name("NAME");
+  command
+      .add_option("--precision", arguments.load.precision, "Of float layers: fp32 (the default), or bf16 where faster")
+      ->type_name("NAME");
   command.add_flag("--json", arguments.json, "Print one JSON object");
 }
 
@@ -26,7 +29,7 @@ void add_picture_options(CLI::App& command, PictureArguments& arguments) {
   add("--pad", "PIXEL", arguments.pad, parse_number, "The value around a letterboxed picture (default: 0)");
   add("--size", "WIDTHxHEIGHT", arguments.size, parse_size, "For a model with free axes (default: the picture's)");
   add("--interpolation", "HOW", arguments.interpolation, interpolation_named,
-      "antialias (the default), bilinear or area");
+      "antialias, bilinear or area (default: by the model)");
   add("--align", "WHERE", arguments.align, align_named, "Of a letterbox or crop: center (the default) or top_left");
 }
 

@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/printing.h"
+#include "tercel/camera.h"
 #include "tercel/system.h"
 
 namespace tercel::cli {
@@ -14,10 +15,7 @@ int dispatch(int argc, char** argv) {
   app.set_version_flag("--version", fmt::format("tercel {}", version()), "Print the version and exit");
   app.require_subcommand(0, 1);
   const std::array commands = {
-      add_run(app),
-      add_inspect(app),
-      add_bench(app),
-      add_profile(app),
+      add_run(app), add_inspect(app), add_bench(app), add_profile(app), add_stream(app), add_devices(app),
   };
   const CLI::App& helps = *app.add_subcommand("help", "Print this help; COMMAND --help tells more")->group("");
   app.footer("Exit status: 0 for success, 1 for a failure, 2 for wrong usage.");
@@ -27,7 +25,7 @@ int dispatch(int argc, char** argv) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
-    tell(fmt::format("{}\nSee tercel {}--help.", error.what(), command));
+    tell(fmt::format("{}\nSee tercel {}--help.", without_passwords(error.what()), command));
     return kWrongUsage;
   }
   for (const Command& command : commands) {
@@ -51,7 +49,7 @@ int main(int argc, char** argv) {
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
     cli::tell("standard output cannot be written");
   } catch (const std::exception& error) {
-    cli::tell(error.what());
+    cli::tell(tercel::without_passwords(error.what()));
   }
   return cli::kFailure;
 }

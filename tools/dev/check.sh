@@ -28,8 +28,15 @@ need_emulators() {
   need_packages qemu-user "${packages[@]}"
 }
 
+need_modules() {
+  local packages
+  mapfile -t packages < <(module_packages)
+  need_packages "${packages[@]}"
+}
+
 need_everything() {
   need_compiler
+  need_modules
   need_packages clang-format-19 clang-tidy-19 shellcheck
   need_python lint # which includes the tests' packages
   [[ $(uname -m) == x86_64 ]] || return 0
@@ -76,6 +83,7 @@ test_install() {
 run_tests() {
   case ${1:-all} in
     all)
+      need_modules
       build_native
       test_cpp "${@:2}"
       test_python
@@ -86,6 +94,7 @@ run_tests() {
       "test_$1" "${@:2}"
       ;;
     python)
+      need_modules
       build_native
       test_python "${@:2}"
       ;;
@@ -113,6 +122,7 @@ list_units() {
 # Each folder is checked as one unit, and the kernels for one variant of each architecture.
 lint_cpp() {
   need_compiler
+  need_modules
   need_packages clang-format-19 clang-tidy-19
   say clang-format
   cpp_sources | xargs clang-format-19 --dry-run --Werror || failed+=(clang-format)

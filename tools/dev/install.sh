@@ -13,6 +13,12 @@ die() {
 # The packages that CMake looks for.
 library_packages() { sed -n 's/^ *tercel_needs(\([^ ]*\) .*/\1/p' "$root/cmake/Dependencies.cmake"; }
 
+# Those of the optional modules, and what the modules and their tests need at run time.
+module_packages() {
+  sed -n 's/^ *PACKAGES \(.*\))$/\1/p' "$root/cmake/Modules.cmake" | tr ' ' '\n'
+  printf '%s\n' gstreamer1.0-{libav,plugins-{bad,base,good}} libgstrtspserver-1.0-0 aravis-tools iproute2
+}
+
 # Installs those of the given Debian packages that are missing.
 need_packages() {
   if ! command -v apt-get >/dev/null; then

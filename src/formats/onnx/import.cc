@@ -1,4 +1,5 @@
 #include "formats/onnx/import.h"
+#include "formats/ultralytics.h"
 
 #include <unordered_map>
 #include <unordered_set>
@@ -232,7 +233,9 @@ bool looks_like_model(std::string_view bytes) {
 ir::Graph import_model(const SharedBytes& file, const std::filesystem::path& path) {
   const ModelProto model = parse_model(file, path);
   check_expansion(model);
-  return Importer(model).import_main();
+  ir::Graph graph = Importer(model).import_main();
+  read_ultralytics_metadata(model.metadata, graph);
+  return graph;
 }
 
 ValueIds add_operator(ir::Graph& graph, std::string_view type, const ValueIds& inputs, ir::Attributes attributes,

@@ -364,6 +364,10 @@ ModelProto parse_model(const SharedBytes& file, const std::filesystem::path& pat
       has_opsets = has_opsets || number == 8;
       if (number == 7) model.graph = parse_graph(fields.bytes(), {file, external});
       if (number == 8) parse_opset(fields.bytes(), model.opset);
+      if (number == 14) {
+        const std::string_view entry = fields.bytes();
+        model.metadata[find_field(entry, 1).value_or("")] = find_field(entry, 2).value_or("");
+      }
       if (number == 25) parse_function(fields.bytes(), {file, external}, model);
     }
   } catch (const protozero::exception&) {

@@ -47,6 +47,7 @@ struct FunctionProto {
 struct ModelProto {
   int64_t opset = 0;  // of ONNX's own domain
   GraphProto graph;
+  std::map<std::string_view, std::string_view> metadata;
   std::map<std::array<std::string_view, 3>, FunctionProto> functions;  // by domain, name and overload
 
   // Null unless the node calls one of them.
