@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from xml.etree import ElementTree
 
 import pytest
 
@@ -17,7 +18,7 @@ import onnxruntime
 
 class UnsupportedError(Exception): pass
 
-def load(path, threads, shapes):
+def load(path, threads, shapes, precision):
     session = onnxruntime.InferenceSession(path)
     def run(feed):
         y = session.run(None, feed)[0]
@@ -37,6 +38,18 @@ def bench(model, fault, *options):
     command = [sys.executable, "-m", "tools.bench", model, "--seconds=0.01", "--json=out.json", *options]
     process = subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=False)
     return process.returncode, json.loads((folder / "out.json").read_text())["models"][0]
+
+
+def test_chart_and_start_are_made_on_request(small_model):
+    model = small_model.rename(small_model.with_name("a<b>&c.onnx"))
+    _, record = bench(
+        model, "pass", "--runtimes=tercel,onnxruntime", "--shape=input=1x3x16x16", "--chart=out.svg", "--start"
+    )
+    texts = [element.text for element in ElementTree.parse(model.with_name("out.svg")).iter()]
+    assert model.name in texts
+    assert f"{record['runtimes']['onnxruntime']['speedup']:.2f} onnxruntime" in texts
+    assert list(record["start"]) == ["tercel", "onnxruntime"]
+    assert all(start["added_mb"] > 0 for start in record["start"].values())
 
 
 def test_agreeing_runtimes_are_compared(small_model):

@@ -7,19 +7,23 @@ The exit status is 1 if Tercel fails or disagrees with the peers.
 import argparse
 import json
 import math
+import os
 import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from tools import DEMO_PICTURE, MODELS_FOLDER, SHARED_DATA, written_whole
 from tools.bench import report
+from tools.bench.chart import draw_chart
 from tools.bench.contest import Result, compete
 from tools.bench.description import READERS, describe
 from tools.bench.inputs import Shape, make_inputs
 from tools.bench.peak import Peak, count_work, measure_peak
 from tools.bench.runtimes import RUNTIMES
+from tools.bench.start import measure_start
 from tools.bench.worker import WorkerError, isolated
 
 TIMED = [name for name, runtime in RUNTIMES.items() if runtime.timed]
@@ -63,13 +67,17 @@ def _parser() -> argparse.ArgumentParser:
     add("--runtimes", type=_runtimes, default=TIMED, metavar="A,B", help=f"default: {','.join(TIMED)}")
     add("--shape", type=_shape, action="append", default=[], metavar="NAME=1x3x224x224", help="may be repeated")
     add("--picture", type=_file, default=next(pictures, None), metavar="FILE", help="for image-shaped inputs")
+    add("--precision", choices=("fp32", "bf16"), default="fp32", help="for Tercel and OpenVINO (default: fp32)")
+    add("--avx2", action="store_true", help="hold Tercel and OpenVINO to AVX2, and time only those")
+    add("--start", action="store_true", help="also measure from the file to a first result, in new processes")
+    add("--chart", type=Path, metavar="FILE.svg", help="also draw the speedups there")
     add("--json", type=Path, metavar="FILE", help="also write the results there")
     return parser
 
 
 def _benchmark(path: Path, options: argparse.Namespace, peak: Peak | None) -> report.Record:
     try:
-        model = describe(path)
+        model = replace(describe(path), precision=options.precision)
         inputs = make_inputs(model, options.picture, dict(options.shape))
     except Exception as error:  # Each format's reader has exception types of its own.
         return report.model_record(path, {}, {"tercel": Result("failed", f"no input made: {error}")}, None, None)
@@ -79,7 +87,9 @@ def _benchmark(path: Path, options: argparse.Namespace, peak: Peak | None) -> re
         with suppress(WorkerError):  # The count is unknown for a model that Tercel cannot read.
             work = isolated(count_work, model, inputs)
     least_seconds = work.least_seconds(peak, options.threads) if work and peak else None
-    return report.model_record(path, inputs, results, work, least_seconds)
+    start = measure_start(model, inputs, options.runtimes, options.threads) if options.start else {}
+    record = report.model_record(path, inputs, results, work, least_seconds)
+    return record | {"quantized": model.quantized, "start": start}
 
 
 def main() -> int:
@@ -89,6 +99,10 @@ def main() -> int:
     paths = options.models or [path for path in found if path.suffix in READERS]
     if not paths:
         parser.error("no models: name some files, or run ./dev models first")
+
+    if options.avx2:
+        os.environ |= {"TERCEL_ISA": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+        options.runtimes = ["tercel", "openvino"]
 
     peak = None
     try:
@@ -102,6 +116,9 @@ def main() -> int:
         records.append(_benchmark(path, options, peak))
         print(f"\n{report.format_model(records[-1])}", flush=True)
     print(f"\n{report.format_summary(records)}")
+    if options.chart:
+        with written_whole(options.chart) as draft:
+            draft.write_text(draw_chart(setting, records))
     if options.json:
         with written_whole(options.json) as draft:
             draft.write_text(json.dumps({**setting, "models": records}, indent=2) + "\n")

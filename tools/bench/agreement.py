@@ -1,6 +1,6 @@
 """What it means to agree with a peer.
 
-- A float model: within 1e-4 of each output's range, or 2e-3 for a float16 output.
+- A float model: within 1e-4 of each output's range, or 2e-3 for a float16 output, or 5e-2 in bfloat16.
 - A quantized model: within the spread of the peers' own answers, or 2 steps if that is more, with the same best class.
 - A single quantized operator: within one step.
 - A map of class indices: the same for all but 1% of its elements, or within the peers' spread.
@@ -18,6 +18,7 @@ from tools.bench.description import Array, Description, Output, Tensors
 
 FLOAT32_TOLERANCE = 1e-4
 FLOAT16_TOLERANCE = 2e-3
+BFLOAT16_TOLERANCE = 5e-2
 # Fast sigmoids are exact to about 1e-7, which is the whole range of a map of probabilities in which nothing is found.
 LEAST_PROBABILITY_RANGE = 0.01
 INDEX_TOLERANCE = 0.01
@@ -105,6 +106,8 @@ def _measure(model: Description, output: Output, expected: Array, steps: int) ->
         return _Measure("steps", output.step or extent / 255, steps)
     if np.all((finite > -1e-6) & (finite <= 1)):
         extent = max(extent, LEAST_PROBABILITY_RANGE)
+    if model.precision == "bf16":
+        return _Measure("of the range", extent, BFLOAT16_TOLERANCE)
     return _Measure("of the range", extent, FLOAT16_TOLERANCE if expected.dtype == np.float16 else FLOAT32_TOLERANCE)
 
 

@@ -33,6 +33,7 @@ class Description:
     quantized: bool
     # The outputs of a detection operator, in its order: four for TFLite's, one for OpenVINO's.
     detections: tuple[str, ...] = ()
+    precision: str = "fp32"  # what Tercel and OpenVINO are asked to multiply floats in
 
     @property
     def output_names(self) -> list[str]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
+from statistics import geometric_mean
 from textwrap import shorten
 from typing import Any
 
@@ -61,6 +62,14 @@ def model_record(
     }
 
 
+def speedup_of(record: Record) -> float | None:
+    """Over the fastest peer, where Tercel's answer agrees."""
+    rows = record["runtimes"]
+    if rows.get("tercel", {}).get("status") != "agrees" or not record["fastest_peer"]:
+        return None
+    return float(rows[record["fastest_peer"]]["speedup"])
+
+
 def format_setting(setting: Record) -> str:
     lines = [f"{setting['cpu']}, threads: {setting['threads']}, picture: {setting['picture'] or 'none (noise)'}"]
     if peak := setting["peak"]:
@@ -76,7 +85,11 @@ def format_model(record: Record) -> str:
     if record["work"]:
         title.append(f"{record['work']['macs'] / 1e9:.3g} GMAC")
     rows = [[name, *_times(row), _speedup(row), _answer(row)] for name, row in record["runtimes"].items()]
-    return "  ".join(title) + "\n" + _table(["Runtime", *_TIME_HEADINGS, "Speedup", "Answer"], rows)
+    starts = (
+        f"  {name} goes from the file to a first result in {start['ms']:.1f} ms, and adds {start['added_mb']:.1f} MB"
+        for name, start in record.get("start", {}).items()
+    )
+    return "\n".join(["  ".join(title), _table(["Runtime", *_TIME_HEADINGS, "Speedup", "Answer"], rows), *starts])
 
 
 def format_summary(records: Sequence[Record]) -> str:
@@ -92,7 +105,15 @@ def format_summary(records: Sequence[Record]) -> str:
         note = f" (a faster peer is left out as wrong: {', '.join(faster)})" if faster else ""
         rows.append([Path(record["model"]).name, *_times(ours), *against, ours.get("status", "-") + note])
     headings = ["Tercel on", *_TIME_HEADINGS, "Fastest peer", *_TIME_HEADINGS[:2], "Speedup", "Answer"]
-    return _table(headings, rows)
+    lines = [_table(headings, rows)]
+    for kind, quantized in (("quantized", True), ("float", False)):
+        if ratios := [
+            ratio for record in records if (ratio := speedup_of(record)) and record["quantized"] == quantized
+        ]:
+            lines.append(
+                f"  {len(ratios)} {kind}: geometric mean {geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x"
+            )
+    return "\n".join(lines)
 
 
 _TIME_HEADINGS = ["Median ms", "Least ms", "Of peak"]

@@ -55,7 +55,8 @@ def changed_shapes(model: Description, inputs: Tensors) -> dict[str, tuple[int, 
 def _load_tercel(model: Description, inputs: Tensors, threads: int) -> Run:
     import tercel
 
-    loaded = tercel.load(model.path, threads=threads, shapes=changed_shapes(model, inputs) or None)
+    shapes = changed_shapes(model, inputs) or None
+    loaded = tercel.load(model.path, threads=threads, shapes=shapes, precision=model.precision)
     feed = {info.name: array for info, array in zip(loaded.inputs, inputs.values(), strict=True)}
     return lambda: list(loaded.run(feed).values())
 
@@ -87,7 +88,7 @@ def _load_openvino(model: Description, inputs: Tensors, threads: int, *, in_floa
         "PERFORMANCE_HINT": "LATENCY",
         "NUM_STREAMS": 1,
         "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",  # The default is bf16 or f16 where the CPU has them.
+        "INFERENCE_PRECISION_HINT": model.precision.replace("fp", "f"),  # Its default depends on the CPU.
     }
     if in_floats:
         settings["LP_TRANSFORMS_MODE"] = False
