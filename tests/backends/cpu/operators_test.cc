@@ -290,5 +290,29 @@ TEST(CpuKernels, WidenEveryHalf) {
   expect_like_reference(network);
 }
 
+TEST(CpuKernels, Attention) {
+  check_random_networks(6, [](Network& network) {
+    network.storage = Storage::kFloat;
+    const auto [heads, rows, keys, depth] =
+        std::array{network.between(1, 3), network.between(1, 60), network.between(17, 90), network.between(1, 20)};
+    ir::Graph& graph = network.graph;
+    const ir::ValueId turned_keys = graph.add_transpose(network.input({1, keys, heads, depth}), {0, 2, 3, 1});
+    ir::ValueId scores = graph.add("MatMul", {network.input({1, heads, rows, depth}), turned_keys});
+    if (network.coin())
+      scores = graph.add("Add", {graph.add("Mul", {scores, graph.add_scalar(0.3F)}), network.input({keys})});
+    const ir::ValueId shares = graph.add("Softmax", {scores}, {{"axis", -1}});
+    network.output(
+        graph.add("MatMul", {shares, network.input({1, network.one_of({1, heads}), keys, network.between(1, 70)})}));
+    EXPECT_THAT(kernels_of(network), ::testing::Contains(::testing::StartsWith("attention")));
+  });
+}
+
+TEST(CpuKernels, ChannelShuffle) {
+  check_random_networks(10, [](Network& network) {
+    const auto [pixels, half] = std::pair(network.between(2, 50), network.between(3, 70));
+    network.output(network.graph.add_transpose(network.input({pixels, 2, half}), {0, 2, 1}));
+  });
+}
+
 }  // namespace
 }  // namespace tercel::cpu

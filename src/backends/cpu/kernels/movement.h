@@ -91,7 +91,7 @@ void copy_rows(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t bytes)
 
 // Between kWays planes of `count` elements, and one run in which they take turns.
 template <class T, int kWays, bool kToPlanes>
-void weave(const byte* source, byte* target, ptrdiff_t plane_stride, ptrdiff_t count) {
+TERCEL_INLINE void weave(const byte* source, byte* target, ptrdiff_t plane_stride, ptrdiff_t count) {
   const hn::Full128<T> tag;
   cover(count, hn::Lanes(tag), [&](ptrdiff_t i) TERCEL_LAMBDA {
     hn::Vec<decltype(tag)> v[4];
@@ -185,7 +185,7 @@ void fill_rows(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t bytes,
 // Takes every second element. The last is left to `copy_block`, since its neighbour may lie outside the source.
 template <class T>
 bool try_every_second(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns) {
-  const hn::Full128<T> tag;
+  const hn::ScalableTag<T> tag;
   if (columns <= static_cast<ptrdiff_t>(hn::Lanes(tag))) return false;
   for (ptrdiff_t row = 0; row < rows; ++row) {
     cover(columns - 1, hn::Lanes(tag), [&](ptrdiff_t i) TERCEL_LAMBDA {
@@ -218,6 +218,13 @@ void copy(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns, st
       return;
   }
   copy_block(source, target, rows, columns, element_size);
+}
+
+// The channel shuffle.
+template <class T>
+void weave_halves(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t half) {
+  for (; rows > 0; --rows, source.data += source.row_stride, target.data += target.row_stride)
+    weave<T, 2, false>(source.data, target.data, source.column_stride, half);
 }
 
 template <int kTaps = 4>

@@ -232,6 +232,10 @@ struct Kernels {
   void (*interleave)(const byte* activations, ptrdiff_t row_stride, byte* lanes, ptrdiff_t count) = nullptr;
 
   void (*copy)(ConstBlock source, Block target, ptrdiff_t rows, ptrdiff_t columns, std::size_t element_size) = nullptr;
+  // Each row has two runs of at least 16 bytes, the source's column stride apart, whose elements take turns in the
+  // target.
+  ConvertKernel weave_bytes = nullptr;
+  ConvertKernel weave_words = nullptr;
   // target = the sum of weights[t] * sources[t], over 2 to 4 rows of `count` floats.
   void (*mix)(const byte* const* sources, const float* weights, int taps, byte* target, ptrdiff_t count) = nullptr;
 

@@ -27,9 +27,21 @@ class CopyStep final : public Step {
         std::ranges::find(nest.axes, static_cast<int64_t>(size), [](const auto& axis) { return axis.strides[0]; });
     const bool transposes = dense < nest.axes.end() - 1;
     if (transposes) std::rotate(dense, dense + 1, nest.axes.end() - 1);
+    // A channel shuffle is many tiny transpositions, which a kernel of its own takes at once.
+    const auto whole = static_cast<int64_t>(size);
+    const auto [half, ways] = std::pair(nest.rows(), nest.columns());
+    const bool weaves = transposes && nest.axes.size() > 2 && (size == 1 || size == 4) && ways.length == 2 &&
+                        ways.strides[1] == whole && half.strides[1] == 2 * whole && half.length * whole >= 16 &&
+                        half.length < 1024;
+    if (weaves) {
+      nest.axes.pop_back();
+      nest.axes.back() = {1, ways.strides};
+    }
     const double cycles = (transposes ? 0.2 : 0.06) * static_cast<double>(size);
     cycles_ += cycles * static_cast<double>(element_count(shape) * step) / static_cast<double>(size);
-    parts_.push_back({source, target, size, {machine_, nest, cycles}, tiles_});
+    const ptrdiff_t woven = weaves ? half.length : 0;
+    parts_.push_back(
+        {source, target, size, woven, {machine_, nest, cycles * static_cast<double>(weaves ? 2 * woven : 1)}, tiles_});
     tiles_ += parts_.back().nest.tiles();
   }
 
@@ -45,7 +57,13 @@ class CopyStep final : public Step {
       const Part& part = *std::prev(std::ranges::upper_bound(parts_, piece, {}, &Part::first_piece));
       part.nest.for_each_piece(piece - part.first_piece, {frame[part.source], frame[part.target]},
                                [&](const auto& blocks, ptrdiff_t rows, ptrdiff_t columns) {
-                                 machine_.kernels.copy(blocks[0], blocks[1], rows, columns, part.size);
+                                 const Kernels& kernels = machine_.kernels;
+                                 if (part.woven == 0) {
+                                   kernels.copy(blocks[0], blocks[1], rows, columns, part.size);
+                                 } else {
+                                   (part.size == 1 ? kernels.weave_bytes : kernels.weave_words)(blocks[0], blocks[1],
+                                                                                                rows, part.woven);
+                                 }
                                });
     }
   }
@@ -55,6 +73,7 @@ class CopyStep final : public Step {
     Operand source;
     Operand target;
     std::size_t size;
+    ptrdiff_t woven;  // the length of each of two runs that make an element of the nest, or 0
     TiledNest<2> nest;
     int64_t first_piece;
   };

@@ -10,6 +10,7 @@ namespace tercel::cpu {
 
 bool make_nothing(Planner& planner, const ir::Node& node);  // for reshapes; in copy.cc
 bool make_convolution(Planner& planner, const ir::Node& node);
+bool make_attention(Planner& planner, const ir::Node& node);
 bool make_matmul(Planner& planner, const ir::Node& node);
 bool make_elementwise(Planner& planner, const ir::Node& node);
 bool make_copy(Planner& planner, const ir::Node& node);
@@ -20,9 +21,9 @@ bool make_recurrence(Planner& planner, const ir::Node& node);
 bool make_resize(Planner& planner, const ir::Node& node);
 bool make_reference(Planner& planner, const ir::Node& node);  // takes any node
 
-inline constexpr std::array kStepMakers = {make_nothing,    make_convolution, make_matmul,    make_elementwise,
-                                           make_copy,       make_pool,        make_reduction, make_normalization,
-                                           make_recurrence, make_resize,      make_reference};
+inline constexpr std::array kStepMakers = {make_nothing,       make_convolution, make_attention, make_matmul,
+                                           make_elementwise,   make_copy,        make_pool,      make_reduction,
+                                           make_normalization, make_recurrence,  make_resize,    make_reference};
 
 // For each output of the graph that could not be written in place.
 void add_output_copies(Planner& planner);
