@@ -6,14 +6,13 @@ if(NOT TARGET tercel::tercel)
   find_package(tercel REQUIRED)
 endif()
 
-add_executable(classify classify.cc)
-target_link_libraries(classify PRIVATE tercel::tercel)
+foreach(example IN ITEMS classify pose watch)
+  add_executable(${example} ${example}.cc)
+  target_link_libraries(${example} PRIVATE tercel::tercel)
+endforeach()
 
 if(PROJECT_IS_TOP_LEVEL)  # Tercel's own build needs no C compiler
   enable_language(C)
   add_executable(classify_c classify.c)
   target_link_libraries(classify_c PRIVATE tercel::tercel)
 endif()
-
-add_executable(watch watch.cc)
-target_link_libraries(watch PRIVATE tercel::tercel)
