@@ -39,6 +39,7 @@ add_link_options(-Wl,--gc-sections)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
+include(cmake/OpenCL.cmake)
 include(cmake/Variants.cmake)
 include(cmake/Modules.cmake)
 

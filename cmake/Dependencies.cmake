@@ -36,6 +36,8 @@ find_path(XXHASH_INCLUDE xxhash.h)
 tercel_needs(libxxhash-dev XXHASH_INCLUDE)
 find_path(PEGTL_INCLUDE tao/pegtl.hpp)
 tercel_needs(tao-pegtl-dev PEGTL_INCLUDE)
+find_path(OPENCL_INCLUDE CL/cl.h)
+tercel_needs(opencl-c-headers OPENCL_INCLUDE)
 find_program(FLATC flatc)
 tercel_needs(flatbuffers-compiler FLATC)
 
