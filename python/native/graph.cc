@@ -47,6 +47,12 @@ void bind_graph(nb::module_& module) {
       .def("__copy__", [](const Graph& graph) { return graph; })
       .def("__deepcopy__", [](const Graph& graph, nb::handle /*memo*/) { return graph; })
       .def(
+          "save",
+          [](const Graph& graph, nb::handle path) {
+            without_gil([copy = graph, file = to_path(path)] { copy.save(file); });
+          },
+          "path"_a, "Writes a .tercel file, whole or not at all.")
+      .def(
           "reshape", [](Graph& graph, nb::handle shapes) { graph.reshape(to_shapes(shapes)); }, "shapes"_a,
           "Gives the named inputs new shapes, in which None is a free axis.")
       .def(

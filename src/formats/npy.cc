@@ -1,8 +1,9 @@
 // NumPy's .npy files: a magic string, a version, the length of a header, that header (a Python dict), and the elements.
+#include "formats/npy.h"
+
 #include <charconv>
 #include <cstring>
 
-#include "base/file.h"
 #include "base/tensor.h"
 
 namespace tercel {
@@ -29,39 +30,56 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-Tensor parse(const SharedBytes& file) {
-  const std::string_view bytes = file.text();
-  if (bytes.size() < 12 || !bytes.starts_with(kMagic))
-    invalid_argument("this is not a .npy file; save one with numpy.save");
-  const std::size_t start = bytes[6] == 1 ? 10 : 12;
-  std::uint32_t length = 0;
-  std::memcpy(&length, &bytes[8], start - 8);
-  const std::string_view header = bytes.substr(start, length);
-  const std::string_view data = bytes.substr(start + header.size());
+}  // namespace
 
-  const std::string_view type = field(header, "'descr'", '\'', '\'');
+NpyFile::NpyFile(const std::filesystem::path& path) : file_(path) {
+  const SharedBytes opening = file_.read(0, std::min<std::uint64_t>(file_.size(), 12));
+  if (opening.size < 12 || !opening.text().starts_with(kMagic))
+    invalid_argument("this is not a .npy file; save one with numpy.save");
+  const std::size_t prefix = opening.text()[6] == 1 ? 10 : 12;
+  std::uint32_t length = 0;
+  std::memcpy(&length, opening.data + 8, prefix - 8);
+  const SharedBytes header = file_.read(prefix, std::min<std::uint64_t>(length, file_.size() - prefix));
+  start_ = prefix + header.size;
+
+  const std::string_view type = field(header.text(), "'descr'", '\'', '\'');
   const std::optional<DType> dtype = type.size() == 3 ? find_dtype(type[1], type[2] - '0') : std::nullopt;
   if (!dtype) unsupported("its elements ('{}') are not plain numbers", type);
-  Shape shape = parse_shape(field(header, "'shape'", '(', ')'));
-  const std::size_t size = size_of(*dtype);
-  if (element_count(shape) * size != data.size()) {
-    invalid_argument("it holds {} bytes, which do not fit {}; it may be cut short", data.size(),
-                     describe(*dtype, shape));
+  dtype_ = *dtype;
+  big_endian_ = type[0] == '>';
+  shape_ = parse_shape(field(header.text(), "'shape'", '(', ')'));
+  if (element_count(shape_) * size_of(dtype_) != file_.size() - start_) {
+    invalid_argument("it holds {} bytes, which do not fit {}; it may be cut short", file_.size() - start_,
+                     describe(dtype_, shape_));
   }
-  const bool column_major = field(header, "'fortran_order'", ':', ',').find("True") != std::string_view::npos;
-  Ints order = identity_permutation(rank_of(shape));
-  if (column_major) std::ranges::reverse(order);
-  Tensor tensor = transpose(tensor_in(file, data, *dtype, permute(shape, order)), order);
-  for (std::size_t i = 0; type[0] == '>' && i < tensor.size(); ++i) {
+  if (field(header.text(), "'fortran_order'", ':', ',').find("True") != std::string_view::npos) {
+    Ints order = identity_permutation(rank_of(shape_));
+    std::ranges::reverse(order);
+    whole_ = transpose(elements(0, permute(shape_, order)), order);
+  }
+}
+
+Tensor NpyFile::elements(int64_t first, const Shape& shape) const {
+  const std::size_t size = size_of(dtype_);
+  const SharedBytes bytes = file_.read(start_ + first * size, element_count(shape) * size);
+  Tensor tensor = tensor_in(bytes, bytes.text(), dtype_, shape);
+  for (std::size_t i = 0; big_endian_ && i < tensor.size(); ++i) {
     std::reverse(bytes_of(tensor) + i * size, bytes_of(tensor) + (i + 1) * size);
   }
   return tensor;
 }
 
-}  // namespace
+Tensor NpyFile::read() const { return whole_ ? *whole_ : elements(0, shape_); }
+
+Tensor NpyFile::read(int64_t first, int64_t count) const {
+  Shape part = shape_;
+  part[0] = count;
+  const int64_t skipped = first * element_count(shape_, 1, rank_of(shape_));
+  return whole_ ? copy_of({bytes_of(*whole_) + skipped * size_of(dtype_), dtype_, part}) : elements(skipped, part);
+}
 
 Tensor Tensor::open(const std::filesystem::path& path) {
-  return in_file(path, [&] { return parse(read_file(path)); });
+  return in_file(path, [&] { return NpyFile(path).read(); });
 }
 
 void Tensor::save(const std::filesystem::path& path) const {

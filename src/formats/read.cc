@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/file.h"
+#include "formats/native/native.h"
 #include "formats/onnx/import.h"
 #include "formats/openvino/import.h"
 #include "formats/tflite/import.h"
@@ -83,13 +84,15 @@ void refuse_weights_beside_xml(const std::filesystem::path& path) {
         "this is no model, but may be the weights of one in OpenVINO IR. Give the .xml file that belongs to it");
   }
   invalid_model(
-      "this is not an ONNX, TFLite or OpenVINO IR model, or its start is damaged. Give a .onnx, .tflite or .xml file");
+      "this is not an ONNX, TFLite or OpenVINO IR model, or its start is damaged. Give a .onnx, .tflite, .xml or "
+      ".tercel file");
 }
 
 }  // namespace
 
 ir::Graph read_graph(const SharedBytes& file, const std::filesystem::path& path) {
   const std::string_view bytes = file.text();
+  if (native::looks_like_model(bytes)) return native::import_model(file);
   if (has_at(bytes, 4, "TFL3")) return tflite::import_model(file);
   refuse_weights_beside_xml(path);
   if (onnx::looks_like_model(bytes)) return onnx::import_model(file, path);
