@@ -28,7 +28,24 @@ struct Summary {
   std::optional<PlanSummary> plan;
   /// Why there is no plan.
   std::string problem;
+  /// What the file states of its pictures, its classes and its task.
+  std::optional<Preprocess> preprocess;
+  std::vector<std::string> labels;
+  std::optional<TaskInfo> task;
 };
+
+/// A layer of the source model, which may have become several nodes.
+struct LayerInfo {
+  std::string name;
+  std::string type;                  ///< Of its main operator, or "Input".
+  std::vector<std::size_t> sources;  ///< The positions of the layers that it reads.
+  std::vector<std::string> tensors;  ///< The names of its results.
+  Shape shape;                       ///< Of the last of them.
+  DType dtype = DType::kFloat32;     ///< What its main operator reads.
+};
+
+/// The inputs, and then each layer that depends on one, after its sources.
+TERCEL_API std::vector<LayerInfo> outline(const Graph& graph);
 
 /// Describes a model as `load` would prepare it, even one that `load` refuses.
 TERCEL_API Summary inspect(const Graph& graph, const LoadOptions& options = {});

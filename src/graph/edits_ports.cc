@@ -42,24 +42,30 @@ std::optional<Quantization> quantization_as(const Value& value, DType dtype) {
   return shifted;
 }
 
-// The quantized value that an input is, or that all its readers make of it.
-const Value* quantized_form_of_input(const Graph& graph, ValueId input) {
+// The quantized value that an input is, or that all its readers make of it. Some may take it with more bits than
+// `dtype`.
+const Value* quantized_form_of_input(const Graph& graph, ValueId input, DType dtype) {
   if (graph[input].quantization) return &graph[input];
   const Value* form = nullptr;
   for (const Node& node : graph.nodes) {
     if (std::ranges::count(node.inputs, input) == 0 || node.is("Shape")) continue;
-    if (!node.is("Quantize") || (form != nullptr && !same_storage(*form, graph[node.output()]))) return nullptr;
+    if (!node.is("Quantize")) return nullptr;
+    if (size_of(graph[node.output()].dtype) != size_of(dtype)) continue;
+    if (form != nullptr && !same_storage(*form, graph[node.output()])) return nullptr;
     form = &graph[node.output()];
   }
   return form;
 }
 
-// The quantized value that an output is, or is dequantized from.
+// The quantized value that an output is, or is dequantized from, or else the last that is made from it.
 std::optional<ValueId> quantized_form_of_output(const Graph& graph, ValueId output) {
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend() && !graph[output].quantization; ++node) {
-    if ((node->is("Identity") || node->is("Dequantize")) && node->output() == output) output = node->inputs[0];
+  ValueId source = output;
+  std::optional<ValueId> rounded;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend() && !graph[source].quantization; ++node) {
+    if (!rounded && node->is("Quantize") && node->inputs[0] == output) rounded = node->output();
+    if ((node->is("Identity") || node->is("Dequantize")) && node->output() == source) source = node->inputs[0];
   }
-  return graph[output].quantization ? std::optional(output) : std::nullopt;
+  return graph[source].quantization ? source : rounded;
 }
 
 // `value` as `dtype`, with `quantization` or without.
@@ -120,7 +126,10 @@ void set_input(Graph& graph, const std::string& name, const InputOptions& option
   const Ints permutation = permutation_to(old, options.layout);
   if (options.preprocess) check_numbers(*options.preprocess);
 
-  const Value* quantized = quantized_form_of_input(graph, inner);
+  // Such an input takes pixels as they are, which a calibrated grid does only roughly.
+  const bool takes_pixels = position == 0 && graph.preprocess && is_float(old.dtype) && dtype == DType::kUint8 &&
+                            (options.layout.empty() ? old.layout : options.layout) == "NHWC";
+  const Value* quantized = takes_pixels ? nullptr : quantized_form_of_input(graph, inner, dtype);
   std::optional<Quantization> quantization = dtype == old.dtype ? old.quantization : std::nullopt;
   if (dtype != old.dtype && !options.preprocess && quantized != nullptr)
     quantization = quantization_as(*quantized, dtype);

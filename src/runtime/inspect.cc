@@ -2,22 +2,15 @@
 
 #include <algorithm>
 
+#include "graph/constant_bytes.h"
 #include "graph/inference.h"
 #include "graph/ports.h"
+#include "graph/task.h"
 #include "passes/passes.h"
 #include "runtime/segment.h"
 
 namespace tercel {
 namespace {
-
-int64_t stored_bytes(const ir::Graph& graph) {
-  const std::vector<int> uses = count_uses(graph);
-  int64_t bytes = 0;
-  for (std::size_t id = 0; id < uses.size(); ++id) {
-    if (uses[id] > 0 && graph.values[id].constant) bytes += graph.values[id].size_bytes();
-  }
-  return bytes;
-}
 
 void set_free_batch_to_one(ir::Graph& graph) {
   Shapes shapes;
@@ -67,19 +60,65 @@ void count_macs(ir::Graph graph, Summary& summary) {
 
 }  // namespace
 
+std::vector<LayerInfo> outline(const Graph& graph) {
+  const ir::Graph& own = graph.representation();
+  std::vector<LayerInfo> layers;
+  std::map<ir::ValueId, std::size_t> makers;
+  for (const ir::Port& port : own.inputs) {
+    makers[port.value] = layers.size();
+    layers.push_back({port.name, "Input", {}, {port.name}, own[port.value].shape, own[port.value].dtype});
+  }
+  int main_rank = 0;
+  for (const ir::Node& node : own.nodes) {
+    std::vector<std::size_t> sources;
+    for (const ir::ValueId id : node.inputs) {
+      if (makers.contains(id)) sources.push_back(makers[id]);
+    }
+    if (sources.empty()) continue;
+    // Quantization surrounds a layer, an input or an output with conversions, and with factors for its channels.
+    const bool converts = node.is("Quantize") || node.is("Dequantize") || node.is("Reinterpret") || node.is("Cast");
+    const bool joins_source = converts && layers.back().name != node.name;
+    if (layers.back().name != node.name && !converts) {
+      layers.push_back({.name = node.name});
+      main_rank = 0;
+    }
+    const std::size_t position = joins_source ? sources[0] : layers.size() - 1;
+    LayerInfo& layer = layers[position];
+    const int rank = converts ? 0 : node.is("Mul") ? 1 : node.op != nullptr && node.op->macs ? 3 : 2;
+    if (rank > main_rank) {
+      main_rank = rank;
+      layer.type = node.type();
+      layer.dtype = own[node.inputs[0] == ir::kAbsent ? node.inputs.back() : node.inputs[0]].dtype;
+    }
+    for (const std::size_t source : sources) {
+      if (source != position && std::ranges::count(layer.sources, source) == 0) layer.sources.push_back(source);
+    }
+    for (const ir::ValueId id : node.outputs) {
+      makers[id] = position;
+      layer.shape = own[id].shape;
+      if (!own[id].name.empty()) layer.tensors.push_back(own[id].name);
+    }
+  }
+  return layers;
+}
+
 Summary inspect(const Graph& graph, const LoadOptions& options) {
   Graph shaped = graph;
   if (!options.shapes.empty()) shaped.reshape(options.shapes);
   Summary summary{.inputs = shaped.inputs(), .outputs = shaped.outputs()};
-  for (const NodeInfo& node : shaped.nodes()) {
+  ir::Graph needed = shaped.representation();
+  remove_unused(needed);
+  for (const NodeInfo& node : Graph(needed).nodes()) {
     ++summary.operators[node.type];
     if (!node.supported) summary.unsupported.push_back(node);
   }
-  summary.weight_bytes = stored_bytes(shaped.representation());
+  summary.weight_bytes = constant_bytes(needed);
+  summary.preprocess = needed.preprocess;
+  summary.labels = needed.labels;
+  summary.task = task_of(needed);
   try {
-    ir::Graph counted = shaped.representation();
-    set_free_batch_to_one(counted);
-    count_macs(std::move(counted), summary);
+    set_free_batch_to_one(needed);
+    count_macs(std::move(needed), summary);
     const Model model = load(graph, options);
     summary.outputs = model.outputs();
     summary.plan = model.plan();
