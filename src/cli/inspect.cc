@@ -40,6 +40,13 @@ void print_tensors(std::string_view heading, const std::vector<TensorInfo>& tens
 void print_summary(const Summary& summary) {
   print_tensors("Inputs", summary.inputs);
   print_tensors("Outputs", summary.outputs);
+  if (const auto& task = summary.task) {
+    const std::string& decoder = task->options.decoder;
+    fmt::print("Task     {}{}\n", name_of(task->kind), decoder.empty() ? "" : ", decoder " + decoder);
+  }
+  if (summary.preprocess) fmt::print("Pictures {}\n", describe(*summary.preprocess));
+  if (!summary.labels.empty())
+    fmt::print("Labels   {}, the first '{}'\n", summary.labels.size(), printable(summary.labels[0]));
   std::vector<std::pair<std::string, int>> operators(summary.operators.begin(), summary.operators.end());
   std::ranges::sort(operators, {}, [](const auto& entry) { return std::pair(-entry.second, entry.first); });
   fmt::print("Operators\n");
@@ -70,6 +77,11 @@ Json summary_json(const std::string& model, const Summary& summary) {
                {"weight_bytes", summary.weight_bytes},
                {"loaded_weight_bytes", summary.plan ? Json(summary.plan->weight_bytes) : Json()},
                {"working_bytes", summary.plan ? Json(summary.plan->working_bytes) : Json()},
+               {"task", summary.task ? Json(name_of(summary.task->kind)) : Json()},
+               {"decoder",
+                summary.task && !summary.task->options.decoder.empty() ? Json(summary.task->options.decoder) : Json()},
+               {"preprocess", summary.preprocess ? Json(describe(*summary.preprocess)) : Json()},
+               {"labels", summary.labels},
                {"problem", summary.plan ? Json() : Json(summary.problem)}};
   for (const TensorInfo& input : summary.inputs) json["inputs"].push_back(tensor_json(input));
   for (const TensorInfo& output : summary.outputs) json["outputs"].push_back(tensor_json(output));

@@ -7,7 +7,9 @@
 
 #include "base/file.h"
 #include "cli/commands.h"
+#include "cli/file_arguments.h"
 #include "cli/printing.h"
+#include "cli/report_page.h"
 #include "cli/table.h"
 #include "cli/timing.h"
 #include "tercel/system.h"
@@ -110,6 +112,11 @@ class Profile {
     return json;
   }
 
+  std::vector<Step> steps() const {
+    std::vector<Step> steps;
+    for (const auto& entry : steps_) steps.push_back(entry.first);
+    return steps;
+  }
   std::string machine() const {
     return fmt::format("{} thread(s) with {}; a core's peak is {:.0f} GMAC/s in fp32 and {:.0f} in int8", threads_,
                        isa(), peak_.fp32, peak_.int8);
@@ -153,16 +160,19 @@ class Profile {
 
 int profile_command(const ProfileArguments& arguments) {
   if (arguments.load.device == "reference") unsupported("the reference device is not timed; profile the device cpu");
-  std::error_code missing;
-  if (arguments.report && std::filesystem::equivalent(*arguments.report, arguments.model, missing)) {
-    invalid_argument("{} is the model, and the report would replace it; give --report another file", arguments.model);
-  }
-  const Model model = load(arguments.model, arguments.load_options(arguments.model));
-  const Profile profile = in_file(arguments.model, [&] { return Profile(model, arguments.runs); });
+  if (arguments.report) check_target(*arguments.report, "--report", {arguments.model});
+  const Graph graph = read(arguments.model);
+  const LoadOptions options = arguments.load_options(arguments.model);
+  const Profile profile = in_file(arguments.model, [&] { return Profile(load(graph, options), arguments.runs); });
   if (arguments.report) {
-    const std::string body =
-        fmt::format("<p>{}</p>\n{}{}", profile.machine(), profile.kernel_table().html(), profile.step_table().html());
-    in_file(*arguments.report, [&] { write_file(*arguments.report, {html_page(arguments.model, body)}); });
+    const ReportPage page{.title = arguments.model,
+                          .steps = profile.steps(),
+                          .noise = in_file(arguments.model, [&] { return recorded_noise(graph); }),
+                          .first = "the float model",
+                          .second = "the quantized one",
+                          .more = fmt::format("<h2>Kernels</h2>\n<p>{}</p>\n{}{}", profile.machine(),
+                                              profile.kernel_table().html(), profile.step_table().html())};
+    page.write(graph, *arguments.report);
   }
   if (arguments.json) {
     print_json(profile.json(arguments.model));
@@ -181,7 +191,9 @@ Command add_profile(CLI::App& app) {
   command.add_option("MODEL", arguments.model, "The model")->required()->type_name("");
   add_parsed(command, "--runs", "N", arguments.runs, result_of(parse_count),
              "Take the median of this many (default: 20)");
-  command.add_option("--report", arguments.report, "Also write the tables as a web page")->type_name("OUT.html");
+  command
+      .add_option("--report", arguments.report, "Also write a web page, with the graph and each layer's time and noise")
+      ->type_name("OUT.html");
   add_common_options(command, arguments);
   return {&command, [shared] { return profile_command(*shared); }};
 }
