@@ -15,7 +15,7 @@ endforeach()
 
 add_library(fuzz_harness OBJECT harness.cc)
 target_link_libraries(fuzz_harness PUBLIC tercel_objects)
-foreach(name onnx tflite openvino picture npy)
+foreach(name onnx tflite openvino native script picture npy)
   add_executable(fuzz_${name} ${name}.cc)
   target_link_libraries(fuzz_${name} PRIVATE fuzz_harness tercel_objects)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer LINKER:--wrap=_Znwm,--wrap=posix_memalign)

@@ -15,11 +15,11 @@ from tempfile import TemporaryDirectory
 from tools import ROOT
 from tools.fuzz.seeds import LARGEST
 
-FUZZERS = ("onnx", "tflite", "openvino", "picture", "npy")
+FUZZERS = ("onnx", "tflite", "openvino", "native", "script", "picture", "npy")
 BUILD = ROOT / "build" / "fuzz"
 CORPUS = BUILD / "corpus"
 FAULTS = BUILD / "faults"
-SEED_TESTS = ("tests/formats", "tests/image", "tests/cli")
+SEED_TESTS = ("tests/formats", "tests/image", "tests/cli", "tests/quantize")
 LIMITS = ("-timeout=10", "-rss_limit_mb=2048", "-detect_leaks=0")  # leaks are still found, at exit
 
 

@@ -6,7 +6,9 @@ The tests cover every operator of every format, so these seeds do too, with no s
 import functools
 import hashlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pytest
@@ -15,6 +17,8 @@ LARGEST = 16_000
 
 
 def fuzzer_for(contents: bytes) -> str | None:
+    if contents.startswith(b"\x89TERCEL"):
+        return "native"
     if contents[4:8] == b"TFL3":
         return "tflite"
     if contents.startswith((b"<?xml", b"<net")):
@@ -24,6 +28,19 @@ def fuzzer_for(contents: bytes) -> str | None:
     if contents.startswith(b"\x93NUMPY"):
         return "npy"
     return "onnx" if contents.startswith(b"\x08") else None
+
+
+def add_seed(contents: bytes, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / hashlib.sha1(contents).hexdigest()).write_bytes(contents)  # named as libFuzzer would
+
+
+def keep_compiled(model: bytes, corpus: Path) -> None:
+    from tercel import Error, _native
+
+    with TemporaryDirectory() as folder, suppress(Error):
+        _native.read(model).save(Path(folder) / "model.tercel")
+        keep(Path(folder) / "model.tercel", corpus)
 
 
 def keep(source: object, corpus: Path) -> None:
@@ -37,8 +54,9 @@ def keep(source: object, corpus: Path) -> None:
         except (OSError, ValueError):  # Some tests are about paths that cannot be read.
             return
     if isinstance(source, bytes) and len(source) <= LARGEST and (fuzzer := fuzzer_for(source)):
-        (corpus / fuzzer).mkdir(parents=True, exist_ok=True)
-        (corpus / fuzzer / hashlib.sha1(source).hexdigest()).write_bytes(source)  # named as libFuzzer would
+        add_seed(source, corpus / fuzzer)
+        if fuzzer in ("onnx", "tflite"):
+            keep_compiled(source, corpus)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -52,11 +70,14 @@ def pytest_configure(config: pytest.Config) -> None:
         @functools.wraps(function)
         def call(*arguments: Any, **options: Any) -> Any:
             keep(next(iter(arguments), None), config.getoption("corpus"))
+            for script in (options.get("script"), *arguments[1:]):
+                if isinstance(script, str) and "(" in script:
+                    add_seed(script[:LARGEST].encode(errors="replace"), config.getoption("corpus") / "script")
             return function(*arguments, **options)
 
         return call
 
-    for name in ("load", "read", "inspect"):
+    for name in ("load", "read", "inspect", "quantize", "apply_script"):
         setattr(tercel, name, watched(getattr(tercel, name)))
 
 

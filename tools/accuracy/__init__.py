@@ -1,0 +1,1 @@
+"""Measures what quantization costs in accuracy."""
