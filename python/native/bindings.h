@@ -81,5 +81,6 @@ void bind_camera(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_pictures(nb::module_& module);
+void bind_quantize(nb::module_& module);
 
 }  // namespace tercel::python

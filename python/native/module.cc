@@ -47,4 +47,5 @@ NB_MODULE(_native, module) {
   bind_model(module);
   bind_pictures(module);
   bind_camera(module);
+  bind_quantize(module);
 }

@@ -17,6 +17,8 @@ struct Command {
 
 Command add_run(CLI::App& app);
 Command add_inspect(CLI::App& app);
+Command add_compile(CLI::App& app);
+Command add_compare(CLI::App& app);
 Command add_bench(CLI::App& app);
 Command add_profile(CLI::App& app);
 Command add_stream(CLI::App& app);

@@ -15,7 +15,8 @@ int dispatch(int argc, char** argv) {
   app.set_version_flag("--version", fmt::format("tercel {}", version()), "Print the version and exit");
   app.require_subcommand(0, 1);
   const std::array commands = {
-      add_run(app), add_inspect(app), add_bench(app), add_profile(app), add_stream(app), add_devices(app),
+      add_run(app),   add_inspect(app), add_compile(app), add_compare(app),
+      add_bench(app), add_profile(app), add_stream(app),  add_devices(app),
   };
   const CLI::App& helps = *app.add_subcommand("help", "Print this help; COMMAND --help tells more")->group("");
   app.footer("Exit status: 0 for success, 1 for a failure, 2 for wrong usage.");
