@@ -103,7 +103,7 @@ run_tests() {
   esac
 }
 
-cpp_sources() { find examples include python src tests tools -name '*.cc' -o -name '*.h'; }
+cpp_sources() { find examples include python src tests tools -name '*.c' -o -name '*.cc' -o -name '*.h'; }
 
 format_sources() {
   need_packages clang-format-19
