@@ -109,6 +109,24 @@ TERCEL_INLINE void store_floats(Floats (&results)[kRows][kVectors], const Multip
                       TERCEL_LAMBDA { access.put(as_bits(x), output + place); });
 }
 
+// Integer sums as floats.
+template <int kRows, int kVectors>
+TERCEL_INLINE void store_scaled(const Bits (&sums)[kRows][kVectors], const byte* multipliers,
+                                const MultiplyArguments& arguments, const ptrdiff_t* pixels) {
+  const Floats low = hn::Set(kFloats, arguments.finish.low);
+  const Floats high = hn::Set(kFloats, arguments.finish.high);
+  const ptrdiff_t last_bytes = 4 * (arguments.channels - (kVectors - 1) * kLanes);
+  byte* const output = arguments.output;
+  TERCEL_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const Floats multiplier = as_floats(load(multipliers + v * kVectorBytes));
+    TERCEL_UNROLL for (int r = 0; r < kRows; ++r) {
+      const Bits result = as_bits(VectorMath::clip(hn::ConvertTo(kFloats, sums[r][v]) * multiplier, low, high));
+      byte* const target = output + pixels[r] + v * kVectorBytes;
+      kHasMasks&& v + 1 == kVectors ? store_range(result, 0, last_bytes, target) : store(result, target);
+    }
+  }
+}
+
 // Narrows four vectors at a time: one pixel of a wide panel, or two or four of a narrow one.
 template <int kRows, int kVectors>
 TERCEL_INLINE void store_activations(const Bits (&sums)[kRows][kVectors], const byte* multipliers, ptrdiff_t row_bytes,
@@ -169,6 +187,13 @@ TERCEL_INLINE void finish_tile(Sum (&sums)[kRows][kVectors], const byte* multipl
                                const MultiplyArguments& arguments, const ptrdiff_t* pixels) {
   constexpr bool kIntegers = std::is_same_v<Sum, Bits>;
   const bool whole = arguments.channels == kVectors * kLanes;
+  if constexpr (kIntegers) {
+    if (HWY_UNLIKELY(arguments.finish.kind == Finish::Kind::kFloats && arguments.addend == nullptr &&
+                     (kHasMasks || whole))) {
+      store_scaled(sums, multipliers, arguments, pixels);
+      return;
+    }
+  }
   if (HWY_UNLIKELY((!kHasMasks && !whole) || (kIntegers && arguments.finish.kind != Finish::Kind::kActivations))) {
     const bool bare = kIntegers && whole && arguments.finish.kind == Finish::Kind::kSums;
     alignas(kVectorBytes) byte apart[kRows][kVectors * kVectorBytes];
