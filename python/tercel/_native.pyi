@@ -205,6 +205,7 @@ class Learner:
 
 def similarity(a: ArrayLike, b: ArrayLike) -> float: ...
 def draw(image: Image, *results: list[Class] | list[Detection] | list[Pose] | Segmentation) -> Image: ...
+
 @final
 class Difference:
     @property

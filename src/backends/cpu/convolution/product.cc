@@ -146,7 +146,7 @@ void Product::multiply_in_slices(const MultiplyArguments& arguments) const {
   const Partition batches(arguments.pixels, divide_up(arguments.pixels, kBatch - kPixelSlack), kernel_->rows);
   const Partition slices(arguments.tap_count, divide_up(arguments.tap_count * row_bytes, kSliceBytes));
   for (int64_t batch = 0; batch < batches.parts(); ++batch) {
-    // All batches but the last are whole tiles, so only that one looks at the slack of the lists.
+    // The kernel looks past the end of its lists only for a few pixels, and of several batches each has over a hundred.
     const Span pixels = batches[batch];
     list_pixels(places.data(), 0, 1, pixels.count, 0, row_bytes);
     for (ptrdiff_t slice = 0, first = 0; first < arguments.tap_count; ++slice) {

@@ -88,7 +88,7 @@ class Stepper {
 #ifdef TERCEL_HAS_SCALING
 // Wide vectors divide slowly, so two share a division. The polynomial is 2^f on [0, 1], good to 1e-7.
 void quick_swish(ConstBlock a, Block output, ptrdiff_t rows, ptrdiff_t columns, float alpha) {
-  constexpr int kCount = 8;
+  static constexpr int kCount = 8;
   for_each_group<kCount>(
       a, output, rows, 4 * columns, [&](const auto& sources, const auto& targets, auto access) TERCEL_LAMBDA {
         Floats x[kCount];

@@ -140,7 +140,7 @@ class ByteSlider {
       TERCEL_UNROLL for (int group = 0; group < kGroups; ++group) {
         asm volatile("" ::: "memory");  // reading the input again is cheaper than keeping it
         const byte* lines[4];
-        TERCEL_UNROLL for (int i = 0; i < HWY_MIN(kHeight - 4 * group, 4); ++i) lines[i] = strip.lines[4 * group + i];
+        TERCEL_UNROLL for (int i = 0; i < 4; ++i) lines[i] = strip.lines[HWY_MIN(4 * group + i, kHeight - 1)];
         Bits inputs[kSpan][2];
         ptrdiff_t offset = x * kStride * pitch;
         // Columns are zipped as late as can be, so that shuffles and products overlap.
