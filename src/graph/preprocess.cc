@@ -1,6 +1,8 @@
-// Preprocessing in words.
-#include "tercel/preprocess.h"
+// Preprocessing in words, and its checks.
+#include "graph/preprocess.h"
 
+#include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "base/names.h"
@@ -30,6 +32,22 @@ Interpolation interpolation_named(std::string_view name) {
 }
 std::string_view name_of(Align align) { return kAlignNames.at(static_cast<std::size_t>(align)); }
 Align align_named(std::string_view name) { return choice_named<Align>(kAlignNames, name, "align"); }
+
+void check_preprocess(const Preprocess& preprocess) {
+  const auto finite = [](float number) { return std::isfinite(number); };
+  if (!std::ranges::all_of(preprocess.mean, finite)) {
+    invalid_argument("mean is {}, but must be finite", fmt::join(preprocess.mean, ","));
+  }
+  if (!std::ranges::all_of(preprocess.std, finite) || std::ranges::count(preprocess.std, 0.0F) > 0) {
+    invalid_argument("std is {}, but must be finite and not 0", fmt::join(preprocess.std, ","));
+  }
+  if (!finite(preprocess.pad) || preprocess.pad < 0 || preprocess.pad > 255) {
+    invalid_argument("pad is {}, but must be a pixel value from 0 to 255", preprocess.pad);
+  }
+  if (const auto& size = preprocess.size; size && std::min(size->width, size->height) < 1) {
+    invalid_argument("size is {}x{}, which has no pixels", size->width, size->height);
+  }
+}
 
 std::string describe(const Preprocess& preprocess) {
   std::string text =

@@ -5,9 +5,10 @@
 #include <cmath>
 #include <utility>
 
-#include "base/dtype.h"
 #include "base/error.h"
 #include "base/names.h"
+#include "base/tensor.h"
+#include "graph/preprocess.h"
 
 namespace tercel {
 namespace {
@@ -104,15 +105,39 @@ bool same_scaling(const Preprocess& a, const Preprocess& b) {
   return std::ranges::equal(a.mean, b.mean, close) && std::ranges::equal(a.std, b.std, close);
 }
 
+// The mean and std that set_input has put inside the model, behind its first input.
+Preprocess inner_scaling(const Graph& graph) {
+  Preprocess inner;
+  ValueId pixels = graph.inputs[0].value;
+  for (const Node& node : graph.nodes) {
+    if (node.input(0) != pixels) continue;
+    const bool scales = (node.is("Sub") || node.is("Div")) && graph[node.inputs[1]].constant;
+    if (!scales && !node.is("Cast") && !node.is("Transpose")) break;
+    pixels = node.output();
+    if (!scales) continue;
+    const std::vector<float> numbers = to_vector<float>(*graph[node.inputs[1]].constant);
+    for (std::size_t c = 0; c < 3 && !numbers.empty(); ++c)
+      (node.is("Sub") ? inner.mean : inner.std)[c] = numbers[c % numbers.size()];
+    if (node.is("Div")) break;
+  }
+  return inner;
+}
+
 // What the graph keeps of a preprocess that is given with its task.
 Preprocess stated_preprocess(const Graph& graph, Preprocess given) {
-  if (!graph.preprocess) return given;
+  check_preprocess(given);
   const Value& input = graph[graph.inputs[0].value];
-  // Such an input cannot hold scaled pixels: set_input has put the scaling inside the model.
-  if (!is_float(input.dtype) && !input.quantization) {
-    given.mean = graph.preprocess->mean;
-    given.std = graph.preprocess->std;
+  if (input.dtype == DType::kUint8 && !input.quantization && !same_scaling(given, {})) {
+    if (!same_scaling(given, inner_scaling(graph))) {
+      invalid_argument(
+          "input '{}' is uint8, and cannot hold pixels that mean and std have scaled; leave those out, or give them to "
+          "Graph.set_input with the dtype, so that the model applies them",
+          graph.inputs[0].name);
+    }
+    given.mean = Preprocess().mean;
+    given.std = Preprocess().std;
   }
+  if (!graph.preprocess) return given;
   if (given.color != graph.preprocess->color || !same_scaling(given, *graph.preprocess)) {
     invalid_argument(
         "the preprocessing given ({}) conflicts with the model's own ({}); leave it out, or replace the model's with "

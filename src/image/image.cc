@@ -174,8 +174,7 @@ Box Image::whole_pixels(const Box& box) const {
   const Box part{edge(box.x0, width()), edge(box.y0, height()), edge(box.x1, width()), edge(box.y1, height())};
   if (const bool has_pixels = part.x0 < part.x1 && part.y0 < part.y1; !has_pixels) {  // false for NaN too
     invalid_argument(
-        "the box from ({}, {}) to ({}, {}) holds no pixel of the {}x{} picture; give x0, y0, x1 and y1 in "
-        "pixels",
+        "the box from ({}, {}) to ({}, {}) holds no pixel of the {}x{} picture; give x0, y0, x1 and y1 in pixels",
         box.x0, box.y0, box.x1, box.y1, width(), height());
   }
   return part;

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "graph/quantization.h"
-#include "image/pixels.h"
 
 namespace tercel {
 
@@ -42,20 +41,6 @@ Shape PictureInput::shape_for(Size size) const {
   shape[height_axis] = size.height;
   shape[height_axis + 1] = size.width;
   return shape;
-}
-
-void check_preprocess(const Preprocess& preprocess) {
-  const auto finite = [](float number) { return std::isfinite(number); };
-  if (!std::ranges::all_of(preprocess.mean, finite)) {
-    invalid_argument("mean is {}, but must be finite", fmt::join(preprocess.mean, ","));
-  }
-  if (!std::ranges::all_of(preprocess.std, finite) || std::ranges::count(preprocess.std, 0.0F) > 0) {
-    invalid_argument("std is {}, but must be finite and not 0", fmt::join(preprocess.std, ","));
-  }
-  if (!finite(preprocess.pad) || preprocess.pad < 0 || preprocess.pad > 255) {
-    invalid_argument("pad is {}, but must be a pixel value from 0 to 255", preprocess.pad);
-  }
-  if (preprocess.size) check_picture_size(preprocess.size->width, preprocess.size->height);
 }
 
 float stored_level(const TensorInfo& input, const Preprocess& preprocess, int channel, float pixel) {

@@ -1,7 +1,7 @@
 // A model's input, seen as a place for a picture.
 #pragma once
 
-#include "tercel/preprocess.h"
+#include "graph/preprocess.h"
 #include "tercel/tensor.h"
 
 namespace tercel {
@@ -17,9 +17,6 @@ struct PictureInput {
   Shape shape_for(Size size) const;
   bool channels_last() const { return channel_axis > height_axis; }
 };
-
-// Refuses numbers that mean nothing, such as a std of 0.
-void check_preprocess(const Preprocess& preprocess);
 
 // What `input` stores in `channel` for a pixel value, before an integer type saturates it.
 float stored_level(const TensorInfo& input, const Preprocess& preprocess, int channel, float pixel);

@@ -26,10 +26,10 @@ Size input_size(const TensorInfo& input, const PictureInput& axes, const Preproc
   if (const std::optional<Size> size = preprocess.size) {
     if ((width != kFreeAxis && width != size->width) || (height != kFreeAxis && height != size->height)) {
       invalid_argument(
-          "size is {}x{} (width by height), but input '{}' is {}; leave size out, or load the model with "
-          "another shape",
+          "size is {}x{} (width by height), but input '{}' is {}; leave size out, or load the model with another shape",
           size->width, size->height, input.name, describe(input.shape));
     }
+    check_picture_size(size->width, size->height);
     return *size;
   }
   if (width == kFreeAxis && height == kFreeAxis) return picture;

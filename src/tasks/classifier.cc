@@ -49,8 +49,7 @@ ClassDecoder::ClassDecoder(const Model& model, const ClassifierOptions& options)
       top_(options.top.value_or(model.task() ? model.task()->options.max_results.value_or(5) : 5)) {
   if (!suited(model)) {
     invalid_argument(
-        "a classifier has one output, with a float or quantized score for each class, but this model "
-        "gives {}",
+        "a classifier has one output, with a float or quantized score for each class, but this model gives {}",
         tasks::describe_outputs(model));
   }
   if (top_ < 1) invalid_argument("top is {}, but must be at least 1", top_);

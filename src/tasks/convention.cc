@@ -63,8 +63,8 @@ void check_range(const TensorInfo& input, const Preprocess& preprocess) {
     constexpr float kFewestLevels = 16;
     if (held(64) && held(192) && std::abs(level(255) - level(0)) >= kFewestLevels) continue;
     invalid_argument(
-        "with {}, pixels 0..255 would be stored as {}..{}, which does not suit input '{}', whose {} holds "
-        "{}..{}; check mean and std, which are in pixel values",
+        "with {}, pixels 0..255 would be stored as {}..{}, which does not suit input '{}', whose {} holds {}..{}; "
+        "check mean and std, which are in pixel values",
         describe(preprocess), level(0), level(255), input.name, name_of(input.dtype), lowest, highest);
   }
 }
@@ -85,10 +85,8 @@ Preprocess given_or_known(const Model& model, const std::optional<Preprocess>& g
     invalid_argument(
         "the model does not say how pictures become its input '{}' ({}), and a wrong guess would ruin the answer; give "
         "the color, mean and std that it was trained with, in pixel values, as a Preprocess or as options, or name its "
-        "family "
-        "(decoder=, --decoder). Common are "
-        "--mean 127.5 --std 127.5 (for -1..1), --std 255 (for 0..1), --color bgr (for OpenCV's 0..255) and "
-        "--mean 123.675,116.28,103.53 --std 58.395,57.12,57.375 (ImageNet's)",
+        "family (decoder=, --decoder). Common are --mean 127.5 --std 127.5 (for -1..1), --std 255 (for 0..1), --color "
+        "bgr (for OpenCV's 0..255) and --mean 123.675,116.28,103.53 --std 58.395,57.12,57.375 (ImageNet's)",
         info.name, describe(info.dtype, info.shape));
   }
   const Preprocess chosen = given ? *given : *known;
@@ -134,8 +132,7 @@ Preprocess tasks::family_preprocess(const Model& model, const std::optional<Prep
     if (!given) {
       invalid_argument(
           "input '{}' is uint8 NHWC, which takes RGB, but that conflicts with {}, which takes BGR; say which this "
-          "export "
-          "takes, with Preprocess(color=) or --color",
+          "export takes, with Preprocess(color=) or --color",
           input.name, family.name);
     }
     chosen = *given;

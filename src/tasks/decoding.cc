@@ -61,8 +61,8 @@ void check_label_count(int64_t count, int64_t classes, std::optional<int> offset
   if (count == 0) return;
   if (!offset && count != classes) {
     invalid_argument(
-        "there are {0} labels, but the model has {1} classes; check that they are this model's labels. If the "
-        "{2} with {3} that the {4}, such as a background class, give label_offset={5} (--label-offset {5})",
+        "there are {0} labels, but the model has {1} classes; check that they are this model's labels. If the {2} with "
+        "{3} that the {4}, such as a background class, give label_offset={5} (--label-offset {5})",
         count, classes, count > classes ? "labels start" : "model starts", std::abs(count - classes),
         count > classes ? "model lacks" : "labels lack", count - classes);
   }

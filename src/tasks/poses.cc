@@ -95,8 +95,7 @@ Reading recognize_poses(const Evidence& evidence) {
   }
   invalid_argument(
       "the model gives {}, which {} read: openpose takes 19 heatmaps and 38 fields, movenet [1, 1, 17, 3] or [1, 6, "
-      "56], "
-      "and yolov8_pose [1, 56, N] or [1, N, 57]",
+      "56], and yolov8_pose [1, 56, N] or [1, N, 57]",
       describe_outputs(evidence.model), named.empty() ? "no decoder for poses can" : named + " cannot");
 }
 

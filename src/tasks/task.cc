@@ -7,6 +7,7 @@
 #include "tasks/alignment.h"
 #include "tasks/convention.h"
 #include "tasks/decoding.h"
+#include "tasks/part_affinity.h"
 
 namespace tercel {
 namespace {
@@ -62,12 +63,22 @@ void check_classes(const TaskOptions& options, int64_t classes) {
   }
 }
 
+bool has_heatmaps_and_fields(const Model& model) {
+  for (const TensorInfo& heatmaps : model.outputs()) {
+    for (const int axis : {1, 3}) {
+      Shape fields = heatmaps.shape;
+      if (fields.size() != 4 || std::exchange(fields[axis], tasks::kAffinityFields) != tasks::kHeatmaps) continue;
+      if (std::ranges::count(model.outputs(), fields, &TensorInfo::shape) > 0) return true;
+    }
+  }
+  return false;
+}
+
 TaskKind kind_or_error(const Model& model, const TaskOptions& options) {
   if (const std::optional<TaskKind> kind = Task::evident_kind(model, options)) return *kind;
   invalid_argument(
       "the model does not say what it is for, and its outputs ({}) do not show it; give the task (--task classify, "
-      "detect, "
-      "pose, segment or embed), or its family (--decoder)",
+      "detect, pose, segment or embed), or its family (--decoder)",
       tasks::describe_outputs(model));
 }
 
@@ -86,16 +97,15 @@ std::optional<TaskKind> Task::evident_kind(const Model& model, const TaskOptions
   // An embedding is shaped like a classifier's logits, so it takes more than the shape.
   const bool has_classes = !options.labels.empty() || !model.labels().empty();
   if (ClassDecoder::suited(model) && (has_classes || model.outputs()[0].probabilities)) return TaskKind::kClassify;
-  const auto having = [&](std::size_t rank, int64_t length) {
+  const auto having = [&](std::size_t rank, int64_t columns) {
     return std::ranges::count_if(model.outputs(), [&](const TensorInfo& output) {
-      return output.shape.size() == rank && (output.shape.back() == length || (rank == 4 && output.shape[1] == length));
+      return output.shape.size() == rank && output.shape.back() == columns;
     });
   };
   const std::size_t count = model.outputs().size();
   if (count == 0) return std::nullopt;
   const TensorInfo& first = model.outputs()[0];
-  if ((having(4, 19) > 0 && having(4, 38) > 0) || (count == 1 && first.shape == Shape{1, 1, 17, 3}))
-    return TaskKind::kPose;
+  if (has_heatmaps_and_fields(model) || (count == 1 && first.shape == Shape{1, 1, 17, 3})) return TaskKind::kPose;
   const bool yunet = (count == 12 && having(3, 10) == 3) || (count == 3 && having(2, 14) == 1);
   if (yunet || (count == 2 && having(3, 16) == 1 && having(3, 1) == 1)) return TaskKind::kDetect;
   const bool holds_ids = first.dtype == DType::kInt64 || first.dtype == DType::kInt32;

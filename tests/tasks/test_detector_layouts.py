@@ -217,6 +217,24 @@ def test_options_given_or_stated(tmp_path, options, labels):
     assert tercel.Task(graph)(PICTURE) == given
 
 
+@pytest.mark.parametrize("preprocess", [tercel.Preprocess(std=255), tercel.Preprocess("bgr", (1, 2, 3), (4, 5, 6))])
+def test_a_stated_scaling_is_never_dropped(tmp_path, preprocess):
+    by_value, scaled = (tercel.read(model_giving(tmp_path, LAYOUTS["yolov8"])) for _ in range(2))
+    by_value.set_input("x", dtype="uint8")
+    scaled.set_input("x", dtype="uint8", preprocess=preprocess)
+    for graph, given in [(by_value, preprocess), (scaled, tercel.Preprocess(preprocess.color, std=2))]:
+        with pytest.raises(tercel.InvalidArgumentError, match="cannot hold pixels that mean and std have scaled"):
+            graph.set_task("detect", preprocess=given)
+    scaled.set_task("detect", preprocess=preprocess)
+    assert tercel.Task(scaled).preprocess.std == (1, 1, 1)
+    assert_finds_the_objects(tercel.Task(scaled))
+
+
+def test_grids_of_19_and_38_cells_are_no_poses(tmp_path):
+    with pytest.raises(tercel.InvalidArgumentError, match="does not say what it is for"):
+        tercel.Task(model_giving(tmp_path, [np.zeros((1, 6, 19, 19)), np.zeros((1, 6, 38, 38))]))
+
+
 def test_numbers_that_are_not_finite_give_no_box(tmp_path):
     broken = YOLOV8.copy()
     broken[0, :6] = [
