@@ -58,6 +58,8 @@ class Step:
     tiles: int
     integer: bool
     seconds: float  # set by Model.profile
+    device: str = ""  # where it runs, if the model has an accelerator: its name, or "cpu"
+    reason: str = ""  # why the accelerator does not take it
 
 
 class Box(NamedTuple):

@@ -105,7 +105,7 @@ Image Image::decode(std::span<const std::byte> bytes) {
 Image Image::open(const std::filesystem::path& path) {
   return in_file(path, [&] {
     const SharedBytes file = read_file(path);
-    return decode_picture({file.data, file.size}, [&] { return file; });
+    return decode_picture({file.data, file.size}, [&] { return SharedBytes(file); });
   });
 }
 

@@ -116,25 +116,27 @@ std::optional<TaskKind> Task::evident_kind(const Model& model, const TaskOptions
 
 Task::Task(Model model, std::optional<TaskKind> kind, const TaskOptions& options) {
   if (!kind) kind = kind_or_error(model, options);
-  const auto state = std::make_shared<State>(State{model, *kind, with_stated(model, *kind, options)});
+  TaskOptions stated = with_stated(model, *kind, options);
+  const auto state = std::make_shared<State>(State{std::move(model), *kind, std::move(stated)});
   TaskOptions& settled = state->options;
   ir::check_task(*kind, settled);
   ir::find_classes(settled, settled.labels);
-  if (model.outputs().empty()) invalid_argument("the model has no output");
-  if (model.inputs().size() != 1)
-    invalid_argument("a task takes one picture, but this model has {} inputs", model.inputs().size());
+  if (state->model.outputs().empty()) invalid_argument("the model has no output");
+  if (state->model.inputs().size() != 1)
+    invalid_argument("a task takes one picture, but this model has {} inputs", state->model.inputs().size());
   const bool named = !settled.decoder.empty();
   if (*kind == TaskKind::kClassify) {
     const int top = settled.classes.empty() ? settled.max_results.value_or(5) : std::numeric_limits<int>::max();
-    state->classes.emplace(model, ClassifierOptions{settled.labels, settled.label_offset, top});
-    check_classes(settled, model.outputs()[0].shape.empty() ? 1 : std::ranges::max(model.outputs()[0].shape));
+    state->classes.emplace(state->model, ClassifierOptions{settled.labels, settled.label_offset, top});
+    check_classes(settled,
+                  state->model.outputs()[0].shape.empty() ? 1 : std::ranges::max(state->model.outputs()[0].shape));
   } else {
-    const tasks::Reading reading = recognize(model, *kind, settled);
+    const tasks::Reading reading = recognize(state->model, *kind, settled);
     if (!named) settled.decoder = reading.decoder;
     check_classes(settled, reading.classes);
   }
-  settled.preprocess = settled.decoder.empty() ? choose_preprocess(model, settled.preprocess)
-                                               : tasks::family_preprocess(model, settled.preprocess,
+  settled.preprocess = settled.decoder.empty() ? choose_preprocess(state->model, settled.preprocess)
+                                               : tasks::family_preprocess(state->model, settled.preprocess,
                                                                           ir::family_named(settled.decoder), named);
   state_ = state;
 }

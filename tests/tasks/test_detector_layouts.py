@@ -214,7 +214,8 @@ def test_options_given_or_stated(tmp_path, options, labels):
     given = tercel.Detector(graph, "yolov8", labels=list("abc"), **options)(PICTURE)
     assert "".join(one.label for one in given) == labels
     graph.set_task("detect", decoder="yolov8", labels=list("abc"), **options)
-    assert tercel.Task(graph)(PICTURE) == given
+    graph.save(tmp_path / "m.tercel")
+    assert tercel.Task(tmp_path / "m.tercel")(PICTURE) == given
 
 
 @pytest.mark.parametrize("preprocess", [tercel.Preprocess(std=255), tercel.Preprocess("bgr", (1, 2, 3), (4, 5, 6))])

@@ -48,9 +48,9 @@ def test_unseen_views_are_recognized(data, views, model, preprocess, method):
     assert_knows(taught(data / model, views, NAMES, preprocess=preprocess).learn(method), views)
 
 
-def test_classes_are_added_to_those_that_were_imprinted(data, views):
-    first = taught(data / BIRDS, views, NAMES[:2]).learn()
-    second = taught(first, views, NAMES[2:], keep_classes=True)
+def test_classes_are_added_to_those_that_were_imprinted(data, views, tmp_path):
+    taught(data / BIRDS, views, NAMES[:2]).learn().save(tmp_path / "first.tercel")
+    second = taught(tmp_path / "first.tercel", views, NAMES[2:], keep_classes=True)
     assert second.labels == NAMES
     assert_knows(second.learn(), views)
     with pytest.raises(tercel.InvalidArgumentError, match="cannot be kept"):
