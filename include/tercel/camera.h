@@ -63,7 +63,7 @@ enum class EventKind : std::uint8_t {
   kReconnected,  ///< Its frames arrive again.
   kGaveUp,       ///< It stayed away for `give_up_after`.
   kDropped,      ///< Frames were incomplete or missing, or overflowed the queue. At most one such event in 10 s.
-  kDamaged,      ///< A picture in a folder cannot be read.
+  kDamaged,      ///< A picture in a folder cannot be read, or a video is cut short.
   kAdvice,       ///< A setting of the system or the camera is not as it should be.
 };
 

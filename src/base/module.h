@@ -27,9 +27,9 @@ struct ModuleEntry {
 }  // namespace tercel
 
 // Makes the one object of type `Type`, which derives from `Interface`, the module's interface.
-#define TERCEL_MODULE(Interface, Type)                                                                          \
-  extern "C" TERCEL_API const tercel::ModuleEntry tercel_module = {TERCEL_VERSION, []() -> const void* {        \
-                                                                     static const Interface* const kInterface = \
-                                                                         new Type;                              \
-                                                                     return kInterface;                         \
-                                                                   }}
+#define TERCEL_MODULE(Interface, Type)                   \
+  static const void* tercel_module_interface() {         \
+    static const Interface* const kInterface = new Type; \
+    return kInterface;                                   \
+  }                                                      \
+  extern "C" TERCEL_API const tercel::ModuleEntry tercel_module = {TERCEL_VERSION, tercel_module_interface}

@@ -76,6 +76,7 @@ std::size_t value_length(std::string_view text) {
 std::string without_passwords(std::string_view text) {
   constexpr std::array kSecrets = {"pass", "passwd", "password", "passphrase", "pas",  "pw",
                                    "pwd",  "token",  "secret",   "key",        "auth", "signature"};
+  if (text.find("://") == kNone && text.find("gst:") == kNone && text.find(" ! ") == kNone) return std::string(text);
   std::string result = without_url_passwords(text);
   for (std::size_t equals = result.find('='); equals != kNone; equals = result.find('=', equals + 1)) {
     const std::size_t end = equals == 0 ? 0 : result.find_last_not_of(' ', equals - 1) + 1;

@@ -149,16 +149,13 @@ void Capture::receive(Source& source) {
   std::int64_t incomplete = 0;  // since that one; their own numbers may have been lost with the rest
   while (sleep_until({})) {
     Grab grab = source.grab();
+    if (!grab.damage.empty()) tell(EventKind::kDamaged, grab.damage);
     if (grab.status == Grab::Status::kEnd) break;
     if (live_) pulse.check(grab.status, source);
     if (grab.status == Grab::Status::kIncomplete) {
       ++incomplete;
       queue_.count_lost(1, 0);
-      if (grab.damage.empty()) {
-        ++unreported_.incomplete;
-      } else {
-        tell(EventKind::kDamaged, grab.damage);
-      }
+      if (grab.damage.empty()) ++unreported_.incomplete;
     } else if (grab.status == Grab::Status::kWhole) {
       const std::int64_t missing = grab.id && last_id ? frames_between(*last_id, *grab.id) - incomplete : 0;
       if (missing > 0) {
@@ -221,8 +218,9 @@ void Capture::lose(const Error& error) {
     pause_ = std::min(2 * pause_, kLongestPause);
     // A camera that is back but refuses its settings or its password needs someone's help.
     const bool refusal = error.kind() == ErrorKind::kInvalidArgument || error.kind() == ErrorKind::kUnsupported;
-    if (refusal && std::exchange(last_failure_, reason) != reason)
+    if (refusal && std::exchange(last_failure_, reason) != reason) {
       tell(EventKind::kAdvice, "not yet reconnected: " + reason);
+    }
     return;
   }
   lost_since_ = now();

@@ -29,7 +29,7 @@ struct Grab {
   Seconds age{};                    // since it was captured
   std::optional<double> position;   // in a file
   std::filesystem::path file;
-  std::string damage;  // what is wrong with that file
+  std::string damage;  // names a file, and what is wrong with it
 };
 
 // One connection. `grab` is called on one thread, and the rest on any, meanwhile.

@@ -20,6 +20,7 @@ TEST(Address, PasswordsAreHidden) {
             "rtspsrc location=rtsp://a:***@cam user-pw = *** ! fakesink"},
            {"rtsp://a:b@one rtsp://c:d@two", "rtsp://a:***@one rtsp://c:***@two"},
            {"rtsp://cam:554/live: no answer", "rtsp://cam:554/live: no answer"},
+           {"expected key=value", "expected key=value"},
            {"videos/a@b:c.mp4", "videos/a@b:c.mp4"},
        }) {
     EXPECT_EQ(without_passwords(text), shown);

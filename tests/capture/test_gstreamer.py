@@ -1,3 +1,4 @@
+import http.server
 import itertools
 import os
 import shutil
@@ -77,6 +78,19 @@ def test_files_that_hold_no_video_are_refused(data, tmp_path):
         (tmp_path / f"{name}.mp4").write_bytes(contents)
         with pytest.raises(tercel.Error, match=f"{name}.mp4: .*(no video|damaged)"):
             tercel.Camera(tmp_path / f"{name}.mp4")
+
+
+def test_a_video_that_is_cut_short_is_reported(tmp_path):
+    path = tmp_path / "a.mkv"
+    noise = np.random.default_rng(1).integers(0, 256, (40, 48, 64), np.uint8)
+    with tercel.VideoWriter(path, frame_rate=5) as video:
+        for pixels in noise:
+            video.write(tercel.Image(pixels, "gray"))
+    events = []
+    assert (len(list(tercel.Camera(path, on_event=events.append))), events) == (40, [])
+    os.truncate(path, path.stat().st_size // 2)
+    assert 0 < len(list(tercel.Camera(path, on_event=events.append))) < 40
+    assert "of 8.0; it may be cut short" in events[0].message
 
 
 def test_a_video_that_is_stored_sideways_is_turned_upright(tmp_path):
@@ -176,6 +190,29 @@ def test_an_rtsp_camera_is_picked_up_again_at_another_size():
         assert after.number > before.number
         assert camera.stats.reconnects == 1
     assert [event.kind for event in events] == ["lost", "reconnected"]
+
+
+@isolated
+def test_jpeg_frames_over_http_are_live_and_not_held_back(data):
+    jpeg = (data / "images/face.jpg").read_bytes()
+    taken = threading.Semaphore(1)
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=next")
+            self.end_headers()
+            while taken.acquire():
+                self.wfile.write(b"--next\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg))
+                self.wfile.write(jpeg + b"\r\n")
+
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 8000), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    with tercel.Camera("http://127.0.0.1:8000/video") as camera:
+        assert camera.strategy == "latest"
+        for number in range(3):
+            assert camera.read(PATIENCE).number == number
+            taken.release()
 
 
 LOGIN = """

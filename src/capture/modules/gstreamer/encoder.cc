@@ -19,9 +19,9 @@ Codec choose_codec(const std::string& container, Size size, double frame_rate) {
   const int bits = static_cast<int>(std::clamp(0.15 * size.width * size.height * frame_rate, 5e5, 5e7));
   const std::string_view by_size = size.height > 576 ? "bt709" : "bt601";
   const Codec jpeg = {"jpegenc", "1:4:0:0"};  // BT.601 at full range
+  // Not avenc_mpeg4: in GStreamer 1.22 it loses the timestamps.
   std::vector<Codec> choices = {{"x264enc speed-preset=ultrafast tune=zerolatency pass=qual quantizer=23", by_size},
                                 {fmt::format("openh264enc complexity=low bitrate={} ! h264parse", bits), by_size},
-                                {fmt::format("avenc_mpeg4 bitrate={}", bits), "bt601"},
                                 jpeg};
   if (container == ".webm") choices = {{fmt::format("vp8enc deadline=1 cpu-used=8 target-bitrate={}", bits), "bt601"}};
   if (container == ".avi") choices = {jpeg};

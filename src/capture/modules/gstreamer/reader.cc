@@ -122,7 +122,7 @@ class Reader final : public Source {
     if (!sample) {
       if (!ended()) return {};
       if (live_ && !counted_) fail(ErrorKind::kDevice, "the stream ended");
-      return {.status = Grab::Status::kEnd};
+      return {.status = Grab::Status::kEnd, .damage = shortfall()};
     }
     std::optional<Pixels> pixels = pixels_of(sample.get());
     if (!pixels) return {.status = Grab::Status::kIncomplete};
@@ -134,7 +134,7 @@ class Reader final : public Source {
     if (segment == nullptr || segment->format != GST_FORMAT_TIME) return grab;
     const GstClockTime time = gst_segment_to_running_time(segment, GST_FORMAT_TIME, buffer->pts);
     if (!GST_CLOCK_TIME_IS_VALID(time)) return grab;
-    grab.position = static_cast<double>(time) / 1e9;
+    grab.position = position_ = static_cast<double>(time) / 1e9;
     const GstClockTime present = gst_element_get_current_running_time(sink_.get());
     if (timed_ && GST_CLOCK_TIME_IS_VALID(present) && present > time)
       grab.age = std::chrono::nanoseconds(present - time);
@@ -180,6 +180,11 @@ class Reader final : public Source {
     g_signal_connect(decoder.get(), "autoplug-continue", G_CALLBACK(on_caps), nullptr);
     const auto on_last_pad = +[](GstElement*, Reader* reader) { reader->all_pads_seen_ = true; };
     g_signal_connect(decoder.get(), "no-more-pads", G_CALLBACK(on_last_pad), this);
+    // Otherwise megabytes of a camera's JPEG frames are held back, in case a second stream turns up.
+    const auto on_element = +[](GstBin*, GstBin*, GstElement* element, void*) {
+      if (property_of(element, "single-stream") != nullptr) g_object_set(element, "single-stream", TRUE, nullptr);
+    };
+    g_signal_connect(pipeline_.get(), "deep-element-added", G_CALLBACK(on_element), nullptr);
     const char* place = address_.place.c_str();
     if (address_.kind == Kind::kVideoFile) {
       g_object_set(decoder.get(), "uri", taken(gst_filename_to_uri(place, nullptr)).c_str(), nullptr);
@@ -263,6 +268,19 @@ class Reader final : public Source {
     return end;
   }
 
+  // Demuxers end a file that is cut short as they end a whole one.
+  std::string shortfall() const {
+    gint64 nanoseconds = 0;
+    if (address_.kind != Kind::kVideoFile ||
+        gst_element_query_duration(pipeline_.get(), GST_FORMAT_TIME, &nanoseconds) == 0)
+      return "";
+    const double stated = static_cast<double>(nanoseconds) / 1e9;
+    const double shown = position_ + 1 / frame_rate().value_or(1);
+    if (stated - shown < std::max(1.0, stated / 50)) return "";  // the sound may last a little longer
+    return fmt::format("{}: its frames end after {:.1f} s of {:.1f}; it may be cut short", address_.place, shown,
+                       stated);
+  }
+
   // So that a source that cannot work is an error of `Camera`'s constructor. A pipeline may be waiting for a sender.
   void wait_for_first(Seconds timeout) {
     const bool optional = address_.kind == Kind::kPipeline;
@@ -314,6 +332,7 @@ class Reader final : public Source {
   std::atomic<bool> linked_ = false;
   std::atomic<bool> all_pads_seen_ = false;
   Sample first_;
+  double position_ = 0;  // of the last frame
   bool live_ = false;
   bool timed_ = false;    // its timestamps are times of capture
   bool counted_ = false;  // it is to end after a number of frames
