@@ -18,7 +18,9 @@ void take_pair(std::int16_t* rest, std::int8_t* taken, bool saturates) {
   rest[1] = static_cast<std::int16_t>(rest[1] - second);
 }
 
-bool may_overflow(double bound, float multiplier) { return !(bound < 0x1p31 && bound * std::abs(multiplier) < 0x1p30); }
+bool may_overflow(double bound, float multiplier) {
+  return bound >= 0x1p31 || bound * std::abs(multiplier) >= 0x1p30 || !std::isfinite(multiplier);
+}
 
 double bound_of_sum(const Filter& filter, int64_t channel, double magnitude) {
   return 255 * magnitude + std::abs(static_cast<double>(filter.product.bias[channel]));
