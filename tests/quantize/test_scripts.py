@@ -25,6 +25,7 @@ def identity(shape="1, 3, 24, 24"):
         ("[conv1, conv3,]", ["conv1", "conv3"]),
         ("{conv*}", ["conv1", "conv2", "conv3"]),
         ("{*v1, net/*v2}", ["conv1", "conv2"]),
+        ("{conv[2-3]}", ["conv2", "conv3"]),
         ("input_layer1", ["conv1"]),
         ("net/output_layer1", ["conv3"]),
         ("features", ["conv3"]),
@@ -109,7 +110,7 @@ def test_commands_without_effect_say_so(tmp_path):
         allocator_param(automatic_ddr=False, timeout=2h)
         a, b = defuse(conv42, 2)
         context_0.place(3, [a, b])
-        allocator_param(width_splitter_defuse=disabled)
+        {} = defuse(matmul1, defuse_count=4)
         post_quantization_optimization(finetune, policy=enabled, epochs=4,
                                        loss_layer_names=[conv97])
     """

@@ -91,9 +91,8 @@ class Trial:
             ]
 
         before, after = cached(f"{self.name}-float", lambda: boxes(self.exact)), boxes(self.quantized)
-        both = scores.paired(
-            *(scores.mean_average_precision(found, [*truth.values()]) for found in (before, after)), len(truth)
-        )
+        exact, noisy = (scores.mean_average_precision(found, [*truth.values()]) for found in (before, after))
+        both = scores.paired(exact, noisy, len(truth))
         sure = [[one for one in picture if one["score"] >= 0.3] for picture in before]
         agreement = scores.mean_average_precision(after, sure)(np.ones(len(truth)))
         print(f"  mAP {both}; {agreement:.1f} against the float model's boxes of score 0.3 and more")

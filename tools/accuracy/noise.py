@@ -50,4 +50,4 @@ def snr(exact: Runner, noisy: Runner, tests: Iterable[Array]) -> list[float]:
     for array in tests:
         pairs = zip(exact(array), noisy(array), strict=True)
         sums = sums + [[np.square(a, dtype="d").sum(), np.square(a.astype("d") - b).sum()] for a, b in pairs]
-    return [*(10 * np.log10(sums[:, 0] / np.maximum(sums[:, 1], 1e-300)))]
+    return [*(10 * np.log10(sums[:, 0] / np.maximum(sums[:, 1], 1e-30)))]

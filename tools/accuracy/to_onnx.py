@@ -63,6 +63,12 @@ class _Translator:
         return outputs[0]
 
     def translate(self, kind: str, inputs: list[str], outputs: list[str], attributes: dict[str, Any]) -> None:
+        if kind == "Resize" and "axes" in attributes:  # which ONNX Runtime's shape inference stumbles over
+            axes = self.add("Constant", [], value_ints=attributes.pop("axes"))
+            whole = (
+                self.add("Shape", inputs[:1]) if len(inputs) > 3 else self.add("Constant", [], value_floats=[1.0] * 4)
+            )
+            inputs[-1] = self.add("ScatterElements", [whole, axes, inputs[-1]])
         if attributes.pop("channels_last", 0):
             planes = [self.add("Transpose", [name], perm=[0, 3, 1, 2]) for name in inputs[:2]]
             self.add("Transpose", [self.add(kind, planes + inputs[2:], **attributes)], outputs, perm=[0, 2, 3, 1])

@@ -1,5 +1,7 @@
 #include "quantize/integer/calibration.h"
 
+#include <malloc.h>
+
 #include "quantize/parallel.h"
 
 namespace tercel::quantizer {
@@ -48,6 +50,9 @@ void observe(Calibration& calibration, const Network& network, const Model& obse
 }  // namespace
 
 Model load_showing(ir::Graph graph, const ir::ValueIds& shown) {
+#ifdef __GLIBC__
+  malloc_trim(0);  // or else the weights of the models before this one would stay resident beside its own
+#endif
   graph.outputs.clear();
   graph.task.reset();
   for (const ir::ValueId id : shown) graph.outputs.push_back({std::to_string(graph.outputs.size()), id});

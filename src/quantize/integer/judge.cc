@@ -1,6 +1,6 @@
 #include "quantize/integer/judge.h"
 
-#include "graph/edits.h"
+#include <cmath>
 #include "quantize/parallel.h"
 
 namespace tercel::quantizer {
@@ -57,10 +57,35 @@ Judge::Judge(const Network& network, const ir::Graph& exact, const std::vector<R
   const Model model = load_showing(exact, judged_);
   parallel_for(tests.size(), static_cast<int>(worker.samples_at_once()),
                [&](std::size_t i) { exact_[i] = run_on(model, tests[i]); });
+  drop_outliers();
   for (std::size_t j = 0; j < judged_.size(); ++j) {
     axes_.push_back(axis_of_meaning(model.outputs()[j], exact_[0].value()[j].shape()));
     Noise& signal = signals_.emplace_back(axes_[j]);
     for (const std::optional<Outputs>& outputs : exact_) signal.add(outputs.value()[j], outputs.value()[j]);
+  }
+}
+
+// Some networks blow up on the odd sample. No grid that serves the others holds it, and it would hide them all.
+void Judge::drop_outliers() {
+  constexpr double kFarAbove = 30;  // times the median power
+  std::vector<bool> odd(tests_.size());
+  for (std::size_t j = 0; j < judged_.size(); ++j) {
+    std::vector<double> powers;
+    for (const std::optional<Outputs>& outputs : exact_) {
+      const std::span<const float> numbers = outputs.value()[j].values<float>();
+      double sum = 0;
+      for (const double number : numbers) sum += std::isfinite(number) ? number * number : 0;
+      powers.push_back(sum / static_cast<double>(std::max<std::size_t>(numbers.size(), 1)));
+    }
+    std::vector<double> sorted = powers;
+    std::ranges::sort(sorted);
+    for (std::size_t i = 0; i < odd.size(); ++i) odd[i] = odd[i] || powers[i] > kFarAbove * sorted[sorted.size() / 2];
+  }
+  if (2 * std::ranges::count(odd, true) >= std::ssize(odd)) return;
+  for (std::ptrdiff_t i = std::ssize(odd); i-- > 0;) {
+    if (!odd[i]) continue;
+    tests_.erase(tests_.begin() + i);
+    exact_.erase(exact_.begin() + i);
   }
 }
 

@@ -17,11 +17,14 @@ class Judge {
   Judge(const Network& network, const ir::Graph& exact, const std::vector<Run>& tests, const Worker& worker);
 
   bool has_cases() const { return !judged_.empty(); }
+  std::size_t test_count() const { return tests_.size(); }
   // On the first `samples` of the tests.
   Damage operator()(const ir::Graph& graph, std::size_t samples) const;
 
  private:
-  const std::vector<Run>& tests_;
+  void drop_outliers();
+
+  std::vector<Run> tests_;
   const Worker& worker_;
   ir::ValueIds judged_;
   std::vector<int> axes_;

@@ -30,7 +30,7 @@ Moments::Moments(Product product, SquaringModels& models) : product_(std::move(p
     for (int64_t first = 0; first < product_.depth; first += channels) {
       const int64_t width = std::min(channels, product_.depth - first) * product_.taps;
       blocks_.push_back({group, first * product_.taps, width, std::vector<float>(kRowsAtOnce * width),
-                         std::vector<double>(width), std::vector<float>(width * width)});
+                         std::vector<double>(width), std::vector<float>(width * (width + 1) / 2)});
       if (!models.contains(width)) models.emplace(width, squaring_model(width));
     }
   }
@@ -87,7 +87,8 @@ void Moments::flush(const SquaringModels& models) {
     const Outputs outputs = models.at(block.width).run(TensorView(block.rows.data(), {kRowsAtOnce, block.width}));
     const float* square = outputs[0].values<float>().data();
     for (int64_t k = 0; k < block.width; ++k) {
-      for (int64_t j = k * block.width; j <= k * block.width + k; ++j) block.square[j] += square[j];
+      float* row = block.row(k);
+      for (int64_t j = 0; j <= k; ++j) row[j] += square[k * block.width + j];
     }
   }
   waiting_ = 0;
@@ -97,14 +98,14 @@ void Moments::finish(const SquaringModels& models, bool centred) {
   if (waiting_ > 0) flush(models);
   count_ = std::max<int64_t>(count_, 1);
   for (Block& block : blocks_) {
-    block.rows = {};
+    block.rows = std::vector<float>();
     factor(block, centred);
   }
 }
 
 void Moments::factor(Block& block, bool centred) const {
   const int64_t width = block.width;
-  const auto row = [&](int64_t k) { return &block.square[k * width]; };
+  const auto row = [&](int64_t k) { return block.row(k); };
   // Few rows show correlations that are not there, so the diagonal counts for more.
   const double damping = 0.01 + 0.5 * static_cast<double>(width) / static_cast<double>(count_);
   std::vector<float> least(width);

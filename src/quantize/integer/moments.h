@@ -22,7 +22,10 @@ class Moments {
     std::vector<double> sums;
     // Sums of products. After `finish`, row k starts with how much of each earlier column's rounding error column k
     // should make up for: the factor of an LDL decomposition.
-    std::vector<float> square;
+    std::vector<float> triangle;
+
+    const float* row(int64_t k) const { return &triangle[k * (k + 1) / 2]; }
+    float* row(int64_t k) { return &triangle[k * (k + 1) / 2]; }
   };
 
   static bool suit(const Product& product, const ir::Node& node);

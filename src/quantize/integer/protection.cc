@@ -13,9 +13,11 @@ namespace {
 struct Urgency {
   double snr;          // dB
   double least_share;  // of the MACs, that stay in 8 bits
+  double most_time;    // beside the float model's
   double price;        // the dB that doubling the time must gain
 };
-constexpr std::array<Urgency, 3> kUrgencies = {{{10, 0, 1}, {20, 0.75, 4}, {30, 0.9, 12}}};
+constexpr auto kUrgencies =
+    std::to_array<Urgency>({{3, 0, kInfinity, 1}, {10, 0.75, 0.8, 2}, {20, 0.75, 0.72, 8}, {30, 0.9, 0.72, 8}});
 
 const Urgency* urgency_of(const Damage& damage) {
   const auto* found = std::ranges::upper_bound(kUrgencies, decibels(damage.max()), {}, &Urgency::snr);
@@ -30,7 +32,8 @@ class Protector {
         demands_(demands),
         builder_(builder),
         worker_(worker),
-        tests_(calibration.tests.size()),
+
+        kept_back_(calibration.kept_back),
         judge_(network, builder.build(Scheme(network), std::vector<Grid>(network.values.size())), calibration.tests,
                worker),
         float_cost_(cost_of(network, Scheme(network))),
@@ -48,7 +51,7 @@ class Protector {
       improve(remedies);
     }
     // 16 bits give the same bytes on every CPU, but may take longer than floats.
-    constexpr double kClearlyFaster = 0.7;
+    constexpr double kClearlyFaster = 0.6;
     if (go_float(kClearlyFaster, [](const Precision& precision) { return !precision.is_8_bit(); }))
       notes.emplace_back("the layers that need more than 8 bits stay in float: in 16, the model would be too slow");
     if (go_float(1, [](const Precision&) { return true; })) {
@@ -83,19 +86,19 @@ class Protector {
 
   Damage measure(const std::vector<Precision>& allowed) {
     const Scheme whole = scheme(allowed);
-    return judge_(builder_.build(whole, builder_.grids_for(whole)), tests_);
+    return judge_(builder_.build(whole, builder_.grids_for(whole)), judge_.test_count());
   }
 
   // If the model would take over that share of the float model's time, puts products in float that are `chosen`.
   bool go_float(double share, const std::function<bool(const Precision&)>& chosen) {
     if (cost(allowed_) <= share * float_cost_) return false;
-    bool any = false;
-    for (std::size_t n = 0; n < allowed_.size(); ++n) {
-      if (!is_product(n) || demands_.nodes[n].precision || allowed_[n].is_float() || !chosen(allowed_[n])) continue;
-      allowed_[n] = kFloat;
-      any = true;
+    std::vector<Precision> fewer = allowed_;
+    for (std::size_t n = 0; n < fewer.size(); ++n) {
+      if (is_product(n) && !demands_.nodes[n].precision && chosen(fewer[n])) fewer[n] = kFloat;
     }
-    return any;
+    if (cost(fewer) >= cost(allowed_)) return false;
+    allowed_ = fewer;
+    return true;
   }
 
   // Networks differ in how well a channel's range on some samples foretells that on others.
@@ -108,7 +111,7 @@ class Protector {
       constexpr double kClearlyLess = 0.85;
       if (damage_.size() == 0 || now.sum() < kClearlyLess * damage_.sum())
         std::tie(best, damage_) = std::pair(choice, now);
-      const bool done = urgency_of(damage_) == nullptr || &choice == &kChoices.back();
+      const bool done = !kept_back_ || urgency_of(damage_) == nullptr || &choice == &kChoices.back();
       const int64_t tried = &choice - kChoices.data() + 1;
       worker_.progress({"Rounding weights", tried, done ? tried : std::ssize(kChoices)});
       if (done) break;
@@ -144,7 +147,7 @@ class Protector {
     // Large models are tried on fewer samples, and the result is scaled to all of them.
     constexpr double kAffordable = 4e11;
     const auto affordable = static_cast<std::size_t>(kAffordable / float_cost_ / static_cast<double>(suspects.size()));
-    const std::size_t samples = std::min(std::max<std::size_t>(affordable, 2), tests_);
+    const std::size_t samples = std::min(std::max<std::size_t>(affordable, 2), judge_.test_count());
     const std::vector<Grid> grids = builder_.grids_for(present);
     const Damage scale = damage_ / (judge_(builder_.build(present, grids), samples) + 1e-30);
     const auto damage_of = [&](std::size_t node, Precision precision) -> Damage {
@@ -198,7 +201,9 @@ class Protector {
       // Each damage was measured with some error, and no one remedy is trusted to heal all.
       for (std::size_t j = 0; j < after.size(); ++j) after[j] = std::max(after[j], left[j] / 30);
       const Scheme trial = scheme(with(remedy.node, remedy.precision));
-      const double slowdown = cost_of(network_, trial) / cost(allowed_);
+      const double trial_cost = cost_of(network_, trial);
+      const double slowdown = trial_cost / cost(allowed_);
+      if (slowdown > 1 && trial_cost > urgency->most_time * float_cost_) continue;
       const double gain = decibels(after.sum() / left.sum());
       constexpr double kLeastGain = 0.01;  // dB
       const bool keeps_share =
@@ -214,7 +219,8 @@ class Protector {
   const Demands& demands_;
   Builder& builder_;
   const Worker& worker_;
-  std::size_t tests_;
+
+  bool kept_back_;
   Judge judge_;
   double float_cost_;
   std::vector<Precision> allowed_;

@@ -89,7 +89,7 @@ class Rounder {
     std::vector<Tile> errors(block.width);
     for (int64_t k = 0; k < block.width; ++k) {
       Tile owed{};
-      const float* shares = &block.square[k * block.width];
+      const float* shares = block.row(k);
       for (int64_t j = 0; j < k; ++j) {
 #pragma GCC unroll 32
         for (int64_t i = 0; i < kTogether; ++i) owed[i] += shares[j] * errors[j][i];

@@ -36,6 +36,7 @@ struct EndQuote : one<Quote> {
 template <char Quote>
 struct Text : seq<one<Quote>, Quoted<Quote>, Required<EndQuote<Quote>>> {};
 struct Word : plus<Letter> {};
+struct Glob : seq<Letter, star<sor<Letter, one<'[', ']'>>>> {};  // such as conv[0-9]*
 template <char Bracket>
 struct Open : one<Bracket> {};
 template <char Bracket>
@@ -49,7 +50,7 @@ struct Bracketed
     : seq<Open<First>, Gap, opt<Item, Gap, star<one<','>, Gap, Item, Gap>, opt<one<','>, Gap>>, Required<Close<Last>>> {
 };
 struct Value : sor<Word, Text<'"'>, Text<'\''>, Bracketed<'[', Value, ']'>, Bracketed<'(', Value, ')'>,
-                   Bracketed<'{', Value, '}'>> {
+                   Bracketed<'{', sor<Glob, Value>, '}'>> {
   static constexpr std::string_view kExpected = "expected a value";
 };
 
@@ -58,7 +59,7 @@ struct Argument : sor<seq<at<Key, Gap, one<'='>>, Key, Gap, one<'='>, Gap, Requi
 struct Arguments : Bracketed<'(', Argument, ')'> {
   static constexpr std::string_view kExpected = "expected '(' after the command's name";
 };
-struct Result : plus<Letter> {};
+struct Result : sor<plus<Letter>, string<'{', '}'>> {};
 struct Results : seq<list<Result, seq<Gap, one<','>, Gap>>, Gap, one<'='>, Gap> {};
 struct Command : plus<Letter> {
   static constexpr std::string_view kExpected = "expected a command, such as quantization_param(...)";
@@ -115,6 +116,9 @@ template <>
 struct Action<grammar::Word> {
   static void apply(const auto& input, Parsed& parsed) { parsed.add({Term::Form::kWord, input.string_view()}); }
 };
+
+template <>
+struct Action<grammar::Glob> : Action<grammar::Word> {};
 
 template <char Quote>
 struct Action<grammar::Quoted<Quote>> {
