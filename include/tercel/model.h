@@ -23,10 +23,11 @@ struct ModelState;
 }
 
 struct LoadOptions {
-  /// "cpu", or "reference": each operator's plain definition, which is slow.
+  /// "cpu"; "opencl" for the first GPU, or such as "opencl:1" or "opencl:0,1"; or "reference": each operator's plain
+  /// definition, which is slow.
   std::string device = "cpu";
   /// What float models compute in. "bf16" lets dense float layers multiply in bfloat16 where the CPU does that faster
-  /// (AMD Zen 4 and later); elsewhere it is float32.
+  /// (AMD Zen 4 and later); elsewhere it is float32. "fp16", on OpenCL, stores weights and tensors in half the memory.
   std::string precision = "fp32";
   /// Other shapes for the named inputs, as for `Graph::reshape`.
   Shapes shapes;
@@ -67,6 +68,8 @@ struct Step {
   std::int64_t tiles = 0;  ///< The parts that threads can work on at once.
   bool integer = false;
   double seconds = 0;  ///< Set by `Model::profile`.
+  std::string device;  ///< Where it runs, if the model has an accelerator: its name, or "cpu".
+  std::string reason;  ///< Why the accelerator does not take it.
 };
 
 /// What a model does for one set of input shapes.

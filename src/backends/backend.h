@@ -19,6 +19,8 @@ struct StepInfo {
   int64_t bytes = 0;  // of its inputs, weights and outputs
   int64_t tiles = 0;
   bool integer = false;
+  std::string device;  // these two are set where a model has an accelerator
+  std::string reason;
 };
 
 struct PlanInfo {

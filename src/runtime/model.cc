@@ -41,8 +41,8 @@ void add_plan(PlanSummary& summary, const PlanInfo& info, std::span<const double
   summary.working_bytes += info.working_bytes;
   for (std::size_t i = 0; i < info.steps.size(); ++i) {
     const StepInfo& step = info.steps[i];
-    summary.steps.push_back(
-        {step.kernel, step.name, step.macs, step.bytes, step.tiles, step.integer, seconds.empty() ? 0 : seconds[i]});
+    summary.steps.push_back({step.kernel, step.name, step.macs, step.bytes, step.tiles, step.integer,
+                             seconds.empty() ? 0 : seconds[i], step.device, step.reason});
   }
 }
 
