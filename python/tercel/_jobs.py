@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _native
-from ._errors import CancelledError, Error, TimeoutError
+from ._errors import CancelledError, TimeoutError
 from ._types import Outputs
 
 # One for each callback that has not returned yet, locked until it does.
@@ -72,7 +72,7 @@ class Job(Future[Outputs]):
             self.result()
         except CancelledError:
             raise
-        except (Error, MemoryError) as error:
+        except Exception as error:
             return error
         return None
 

@@ -176,9 +176,9 @@ class Pool {
     if (reserve(options, kNever)) divide_cores(false);
   }
 
-  void expect_none() {
+  void expect_none_above(int priority) {
     const Lock lock(mutex_);
-    if (!reserved_ || reserved_->until != kNever) return;
+    if (!reserved_ || reserved_->until != kNever || reserved_->priority <= priority) return;
     reserved_.reset();
     divide_cores(false);
   }
@@ -510,7 +510,7 @@ void run_on_pool(const Work& work, const JobOptions& options) {
 
 void rouse_waiting_jobs() { Pool::instance().rouse(); }
 void expect_job(const JobOptions& options) { Pool::instance().expect(options); }
-void expect_no_job() { Pool::instance().expect_none(); }
+void expect_no_job_above(int priority) { Pool::instance().expect_none_above(priority); }
 std::vector<int> pool_cpus() { return Pool::instance().cpus(); }
 
 int thread_count() { return Pool::instance().size(); }

@@ -45,9 +45,9 @@ void run_on_pool(const Work& work, const JobOptions& options);
 void rouse_waiting_jobs();
 
 // Clears cores for a job that a sleeping thread is about to bring, which would otherwise first wait for the system to
-// take one from a less urgent thread. That lasts until such a job comes, or until `expect_no_job`.
+// take one from a less urgent thread. That lasts until such a job comes, or is no longer expected.
 void expect_job(const JobOptions& options);
-void expect_no_job();
+void expect_no_job_above(int priority);
 
 // The CPUs that `set_thread_pool` has given.
 std::vector<int> pool_cpus();

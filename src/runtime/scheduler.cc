@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
 
 #include "runtime/job.h"
 #include "tercel/system.h"
@@ -253,10 +254,7 @@ void Scheduler::call_runner_and_unlock(Lock& lock) {
       called->idle = false;
       runner_called_ = true;
     }
-    if (runner_called_ || hire_runner()) {
-      expected_priority_ = queue->options.priority;
-      expect_job(queue->options);
-    }
+    if (runner_called_ || hire_runner()) expect_job(queue->options);
   }
   lock.unlock();
   if (called != nullptr) called->wake.notify();
@@ -268,7 +266,7 @@ void Scheduler::serve(Runner& self) {
   while (true) {
     runner_called_ = false;
     while (JobQueue* next = next_queue()) {
-      if (next->options.priority < expected_priority_) expect_no_job();
+      expect_no_job_above(next->options.priority);  // it may have been cancelled, or too small for the pool
       std::vector<JobPointer> jobs = take_jobs(*next);
       const std::shared_ptr<JobQueue> queue = jobs.front()->queue;
       ++queue->runners;
@@ -283,7 +281,7 @@ void Scheduler::serve(Runner& self) {
       forget_if_idle(*queue);
       runner_finished_.notify();
     }
-    expect_no_job();
+    expect_no_job_above(std::numeric_limits<int>::min());
     self.idle = true;
     while (self.idle) self.wake.wait(lock);
   }

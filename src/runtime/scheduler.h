@@ -57,7 +57,6 @@ class Scheduler {
   std::vector<std::shared_ptr<JobQueue>> busy_;  // those with a job that waits or runs
   std::list<Runner> runners_;
   bool runner_called_ = false;  // and it has not looked at the queues yet
-  int expected_priority_ = 0;   // of the job that the pool was last told to expect
   Event runner_finished_;
   bool has_timer_ = false;
   Clock::time_point alarm_ = kNever;

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstdlib>
 #include <future>
-#include <latch>
 #include <random>
 #include <thread>
 
@@ -116,6 +115,17 @@ TEST_F(Jobs, GoByPriority) { EXPECT_THAT(order_of({0, 5, -1}, 2), ElementsAre(1,
 TEST_F(Jobs, OfEqualsTakeTurns) {
   const std::vector<int> order = order_of({0, 0, 0}, 20);
   EXPECT_THAT(std::vector(order.begin(), order.begin() + 3), ElementsAre(0, 1, 2));
+}
+
+TEST_F(Jobs, GoOnAfterAnUrgentOneThatNeverNeedsThePool) {
+  set_thread_pool(4);
+  const Model slow = load(counting(8192, 30));
+  const Model tiny = load(counting(8, 0), {.priority = 1});
+  for (int round = 0; round < 20; ++round) {
+    std::vector<Job> jobs;
+    for (int i = 0; i < 12; ++i) jobs.push_back((i % 4 == 1 ? tiny : slow).submit(filled(i % 4 == 1 ? 8 : 8192, 0)));
+    for (const Job& job : jobs) EXPECT_EQ(ending_of(job), std::nullopt);
+  }
 }
 
 TEST_F(Jobs, LeaveABatchOneByOne) {
