@@ -2,6 +2,8 @@
 
 python -m venv build/ecosystem && build/ecosystem/bin/pip install -r tests/ecosystem/requirements.txt
 TERCEL_ECOSYSTEM_PYTHON=$PWD/build/ecosystem/bin/python ./dev test python tests/ecosystem -s
+
+For NumPy 1.26, pin that there with tensorflow-cpu 2.18 and opencv-python 4.11; later ones need NumPy 2.
 """
 
 import json

@@ -8,7 +8,7 @@ import weakref
 
 import numpy as np
 import pytest
-from runtime.tiny import convolution, model, node, noise, peer
+from runtime.tiny import assert_same, convolution, model, node, noise, peer
 
 import tercel
 
@@ -21,7 +21,7 @@ def in_pairs(source=SOURCE, **options):
 
 
 def assert_answers(job, x, source=SOURCE):
-    np.testing.assert_allclose(job.result()[0], peer(source, x=x)[0], rtol=1e-4, atol=1e-5, strict=True)
+    assert_same(job.result(), peer(source, x=x))
 
 
 def test_each_job_gets_its_own_answer_from_a_buffer_that_is_reused():

@@ -47,4 +47,5 @@ def peer(source, **inputs):
 
 def assert_same(outputs, expected):
     for ours, theirs in zip(outputs.values(), expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5, strict=True)
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
