@@ -1,6 +1,7 @@
 """Pickles a Model as what it was loaded from, since its packed weights suit one kind of CPU alone."""
 
-# ruff: noqa: PTH  (every load comes through here, and importing pathlib and tempfile takes longer than many a load)
+# Every load comes through here, and importing pathlib and tempfile takes longer than many a load.
+# ruff: noqa: PTH118, PTH119, PTH122, PTH123
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress

@@ -54,7 +54,7 @@ class _Message:
 
 def describe(content: memoryview) -> tuple[ModelMetadata, dict[str, list[str]]]:
     """The metadata, and for each input and output the name of each axis, or "". Other formats have neither."""
-    if content[:1] != b"\x08":  # an ONNX file starts with its version
+    if bytes(content[:1]) != b"\x08":  # an ONNX file starts with its version
         return ModelMetadata(), {}
     model = _Message(content)
     graph = model.last(7)
