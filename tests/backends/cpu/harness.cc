@@ -1,5 +1,6 @@
 #include "backends/cpu/harness.h"
 
+#include <gmock/gmock.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include <sstream>
 
 #include "backends/cpu/backend.h"
+#include "backends/opencl/backend.h"
 #include "graph/evaluation.h"
 #include "passes/passes.h"
 
@@ -171,6 +173,8 @@ std::vector<Isa> tested_isas() {
   return isas;
 }
 
+const char* tested_device() { return std::getenv("TERCEL_TEST_DEVICE"); }  // NOLINT(concurrency-mt-unsafe)
+
 void expect_like_reference(const Network& network, bool allow_reference) {
   const ir::Graph graph = optimized(network);
   const bool exact = std::ranges::none_of(
@@ -182,22 +186,35 @@ void expect_like_reference(const Network& network, bool allow_reference) {
     Tensor& copy = inputs.emplace_back(guarded_tensor(input.dtype(), input.shape()));
     sources.push_back(std::memcpy(copy.data(), input.data(), input.size_bytes()));
   }
+  const auto check = [&](const Plan& plan, int threads) {
+    SCOPED_TRACE(fmt::format("on {} threads: {}", threads, fmt::join(step_kernels(plan), ", ")));
+    for (const StepInfo& step : plan.info().steps) {
+      // The CPU's recurrent kernel is only for numbers that it knows to come from a float product.
+      const bool is_behind_device = step.device == "cpu" && step.kernel == "reference Recurrence";
+      ASSERT_TRUE(allow_reference || is_behind_device || !step.kernel.starts_with("reference"));
+      if (step.device != "cpu") continue;
+      ASSERT_THAT(step.reason, ::testing::ContainsRegex("kernel for (Softmax|Normalize|Arg|Recurrence)|kernels for "
+                                                        "(u?int16|float16)|too long|too little work"));
+    }
+    std::vector<Tensor> outputs;
+    std::vector<void*> targets;
+    for (const Tensor& output : expected) {
+      targets.push_back(std::memset(outputs.emplace_back(guarded_tensor(output.dtype(), output.shape())).data(), 0xFF,
+                                    output.size_bytes()));
+    }
+    plan.run(sources, targets, {.threads = threads});
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+      ASSERT_NO_FATAL_FAILURE(expect_same(outputs[i], expected[i], exact));
+  };
+  if (const char* device = tested_device()) {
+    check(*opencl::make_backend(device, {}, {})->plan(graph), 1);
+    return;
+  }
   for (const Isa isa : tested_isas()) {
+    SCOPED_TRACE(name_of(isa));
     for (const int threads : {1, 3}) {
-      const std::unique_ptr<Plan> plan =
-          make_backend({.threads = threads, .precision = network.precision}, isa)->plan(graph);
-      SCOPED_TRACE(fmt::format("{} on {} threads: {}", name_of(isa), threads, fmt::join(step_kernels(*plan), ", ")));
-      for (const std::string& kernel : step_kernels(*plan))
-        ASSERT_TRUE(allow_reference || !kernel.starts_with("reference"));
-      std::vector<Tensor> outputs;
-      std::vector<void*> targets;
-      for (const Tensor& output : expected) {
-        targets.push_back(std::memset(outputs.emplace_back(guarded_tensor(output.dtype(), output.shape())).data(), 0xFF,
-                                      output.size_bytes()));
-      }
-      plan->run(sources, targets, {.threads = threads});
-      for (std::size_t i = 0; i < outputs.size(); ++i)
-        ASSERT_NO_FATAL_FAILURE(expect_same(outputs[i], expected[i], exact));
+      ASSERT_NO_FATAL_FAILURE(
+          check(*make_backend({.threads = threads, .precision = network.precision}, isa)->plan(graph), threads));
     }
   }
 }

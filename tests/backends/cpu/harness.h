@@ -66,6 +66,9 @@ class Network {
 // Those of this CPU, or those that TERCEL_TEST_VARIANTS lists.
 std::vector<Isa> tested_isas();
 
+// The OpenCL device that TERCEL_TEST_DEVICE names, which is then checked in place of the CPU. Else null.
+const char* tested_device();
+
 // Outputs must have the reference's bits, on 1 and 3 threads. Only floats that follow a float product may differ, by
 // 2e-5 of their range. No step may be the reference itself, unless that is allowed.
 void expect_like_reference(const Network& network, bool allow_reference = false);
