@@ -73,7 +73,7 @@ class Job(Future[Outputs]):
         except CancelledError:
             raise
         except Exception as error:
-            return error
+            return error.with_traceback(None)  # whose frames would keep the job and its buffers in a cycle
         return None
 
     def cancel(self) -> bool:

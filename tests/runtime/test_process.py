@@ -183,25 +183,29 @@ def test_idle_threads_sleep_on_the_cpus_that_they_were_given():
     assert run_python(FIXED, program) == ["True", "True"]
 
 
-def test_jobs_from_many_threads_leave_no_memory_behind():
+def test_jobs_from_many_threads_leave_no_buffer_behind():
     program = """
-        import random
+        import gc, random, time, weakref
         from concurrent.futures import ThreadPoolExecutor, wait
+        gc.disable()  # a cycle would keep buffers for long
+        alive, calls = weakref.WeakValueDictionary(), []
         def burst(seed):
-            rolls, model, calls = random.Random(seed), tercel.load(source, priority=seed % 2), []
-            jobs = []
-            for _ in range(25):
-                out, timeout = np.empty((32, 12, 48), np.float32), rolls.choice([None, None, 1e-4])
-                jobs.append(model.submit(ones(12), out=out, timeout=timeout, share_inputs=rolls.random() < 0.5))
-                jobs[-1].add_done_callback(calls.append)
+            rolls, model, jobs = random.Random(seed), tercel.load(source, priority=seed % 2), []
+            for number in range(25):
+                x = alive["x", seed, number] = ones(12)
+                out = alive["out", seed, number] = np.empty((32, 12, 48), np.float32)
+                timeout = rolls.choice([None, None, 1e-4])
+                jobs.append(model.submit(x, out=out, timeout=timeout, share_inputs=rolls.random() < 0.5))
+                jobs[-1].add_done_callback(lambda _, name=(seed, number): calls.append(name))
                 if rolls.random() < 0.2:
                     rolls.choice(jobs).cancel()
             wait(jobs)
-            return len(calls) <= len(jobs) and len(set(calls)) == len(calls)
         with ThreadPoolExecutor(8) as pool:
-            for _ in range(3):
-                assert all(pool.map(burst, range(48)))
-                print(resident_mb())
+            list(pool.map(burst, range(48)))
+        for _ in range(3000):  # the last callbacks may still be returning
+            if not alive:
+                break
+            time.sleep(0.01)
+        print(len(alive), len(calls), len(set(calls)))
     """
-    _, early, late = map(float, run_python(FREE, program))
-    assert late - early < 25  # the buffers of one round are 130 MB
+    assert run_python(FREE, program) == ["0", "1200", "1200"]
