@@ -152,7 +152,7 @@ nb::dict plan_to_python(const PlanSummary& plan) {
   nb::list steps;
   for (const Step& step : plan.steps) {
     steps.append(from_package("Step")(to_python(step.kernel), to_python(step.name), step.macs, step.bytes, step.tiles,
-                                      step.integer, step.seconds));
+                                      step.integer, step.seconds, to_python(step.device), to_python(step.reason)));
   }
   nb::dict result;
   result["steps"] = steps;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/backend.h"
+#include "backends/opencl/backend.h"
 #include "backends/reference/backend.h"
 #include "graph/ports.h"
 #include "runtime/buffers.h"
@@ -11,8 +12,9 @@ namespace tercel {
 namespace runtime {
 namespace {
 
-std::unique_ptr<Backend> make_backend(std::string_view device, const BackendOptions& options) {
-  return device == "cpu" ? cpu::make_backend(options) : reference::make_backend();
+std::unique_ptr<Backend> make_backend(const LoadOptions& load, const BackendOptions& options) {
+  if (opencl::is_device_name(load.device)) return opencl::make_backend(load.device, load.device_options, options);
+  return load.device == "cpu" ? cpu::make_backend(options) : reference::make_backend();
 }
 
 std::string quoted_names(const std::vector<TensorInfo>& ports) {
@@ -31,7 +33,7 @@ Engine::Engine(ir::Graph graph, const LoadOptions& options, int threads)
       free_inputs || options.max_batch > 1 ||
       std::ranges::any_of(graph.nodes, [&](const ir::Node& node) { return !can_be_planned(graph, node); });
   std::unique_ptr<Backend> backend =
-      make_backend(options.device, {.threads = threads, .many_plans = many_plans, .precision = options.precision});
+      make_backend(options, {.threads = threads, .many_plans = many_plans, .precision = options.precision});
   if (free_inputs) {
     open_.emplace(std::move(graph), std::vector<bool>(inputs_.size()));
   } else {

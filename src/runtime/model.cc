@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/opencl/backend.h"
 #include "base/file.h"
 #include "base/tensor.h"
 #include "graph/ports.h"
@@ -15,11 +16,14 @@ namespace tercel {
 namespace {
 
 void check_options(const LoadOptions& options) {
-  if (options.device != "cpu" && options.device != "reference") {
-    unsupported("there is no device '{}'; give \"cpu\" or \"reference\"", options.device);
+  const bool on_gpu = opencl::is_device_name(options.device);
+  if (!on_gpu && options.device != "cpu" && options.device != "reference") {
+    unsupported("there is no device '{}'; give \"cpu\", \"opencl\" or \"reference\"", options.device);
   }
-  if (options.precision == "fp16") unsupported(R"(the precision 'fp16' is not supported; give "fp32" or "bf16")");
-  if (options.precision != "fp32" && options.precision != "bf16") {
+  if (options.precision == "fp16" && !on_gpu) {
+    unsupported(R"(the precision 'fp16' is not supported on the CPU; give "fp32" or "bf16")");
+  }
+  if (options.precision != "fp32" && options.precision != "fp16" && options.precision != "bf16") {
     invalid_argument(R"(there is no precision '{}'; give "fp32" or "bf16")", options.precision);
   }
   if (options.threads < 0) invalid_argument("the thread count is {}; give a positive number", options.threads);
@@ -29,7 +33,7 @@ void check_options(const LoadOptions& options) {
   }
   runtime::time_after({}, options.batch_timeout, "batch_timeout");
   if (options.max_queue < 0) invalid_argument("max_queue is {}; give a positive number", options.max_queue);
-  if (!options.device_options.empty()) {
+  if (!on_gpu && !options.device_options.empty()) {
     invalid_argument("the device '{}' has no option '{}'; leave device_options out", options.device,
                      options.device_options.begin()->first);
   }
