@@ -93,7 +93,8 @@ struct Action<grammar::Missing<Rule>> {
   static void apply(const auto& input, Parsed& parsed) {
     const char* end = parsed.last.data() + parsed.last.size();
     const bool line_ended = !parsed.open.empty() && (std::find(end, input.begin(), '\n') != input.begin());
-    script_error(parsed.script, {line_ended ? end : input.begin(), 0}, Rule::kExpected);
+    const char* place = line_ended ? end : input.begin();
+    script_error(parsed.script, {place, place}, Rule::kExpected);
   }
 };
 
@@ -173,10 +174,11 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::vector<Statement> parse_script(const Script& script) {
+  const std::string_view start = std::string_view(script.text).substr(0, 0);
   if (script.text.size() > kLongestScript)
-    script_error(script, {script.text.data(), 0}, "the script is longer than 4 MB, the limit", ErrorKind::kLimit);
+    script_error(script, start, "the script is longer than 4 MB, the limit", ErrorKind::kLimit);
   if (script.text.find('\0') != std::string::npos)
-    script_error(script, {script.text.data(), 0}, "this is UTF-16, or no text at all; save the script as UTF-8");
+    script_error(script, start, "this is UTF-16, or no text at all; save the script as UTF-8");
   Parsed parsed{script};
   tao::pegtl::memory_input<tao::pegtl::tracking_mode::lazy> input(script.text, "");
   tao::pegtl::parse<grammar::File, Action>(input, parsed);
