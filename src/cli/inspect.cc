@@ -37,6 +37,21 @@ void print_tensors(std::string_view heading, const std::vector<TensorInfo>& tens
   }
 }
 
+// Each run of steps that have one device and one reason to be there. Empty for a model without an accelerator.
+Json placement_json(const PlanSummary& plan) {
+  Json runs = Json::array();
+  for (const Step& step : plan.steps) {
+    if (step.device.empty()) continue;
+    if (runs.empty() || runs.back()["device"] != step.device || runs.back()["reason"] != step.reason) {
+      runs.push_back(
+          {{"device", step.device}, {"reason", step.reason}, {"first", step.name}, {"steps", 0}, {"macs", 0}});
+    }
+    runs.back()["steps"] = runs.back()["steps"].get<int>() + 1;
+    runs.back()["macs"] = runs.back()["macs"].get<std::int64_t>() + step.macs;
+  }
+  return runs;
+}
+
 void print_summary(const Summary& summary) {
   print_tensors("Inputs", summary.inputs);
   print_tensors("Outputs", summary.outputs);
@@ -63,6 +78,11 @@ void print_summary(const Summary& summary) {
     fmt::print("Memory   {}B of loaded weights, and {}B for each run in progress\n", with_prefix(plan->weight_bytes),
                with_prefix(plan->working_bytes));
     fmt::print("Steps    {}\n", plan->steps.size());
+    for (const Json& run : placement_json(*plan)) {
+      const auto text = [&](const char* key) { return printable(run[key].get<std::string>()); };
+      fmt::print("  {:4}  on {}, from '{}': {}\n", run["steps"].get<int>(), text("device"), text("first"),
+                 text("reason").empty() ? with_prefix(run["macs"]) + "MACs" : text("reason"));
+    }
   }
 }
 
@@ -83,6 +103,7 @@ Json summary_json(const std::string& model, const Summary& summary) {
                {"preprocess", summary.preprocess ? Json(describe(*summary.preprocess)) : Json()},
                {"labels", summary.labels},
                {"problem", summary.plan ? Json() : Json(summary.problem)}};
+  if (summary.plan) json["placement"] = placement_json(*summary.plan);
   for (const TensorInfo& input : summary.inputs) json["inputs"].push_back(tensor_json(input));
   for (const TensorInfo& output : summary.outputs) json["outputs"].push_back(tensor_json(output));
   for (const NodeInfo& node : summary.unsupported) {

@@ -123,6 +123,7 @@ Summary inspect(const Graph& graph, const LoadOptions& options) {
     summary.outputs = model.outputs();
     summary.plan = model.plan();
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kDevice) throw;
     summary.problem = error.what();
   }
   return summary;
