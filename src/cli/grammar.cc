@@ -10,9 +10,11 @@ void add_common_options(CLI::App& command, CommonArguments& arguments) {
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   add_parsed(command, "--threads", "N", arguments.load.threads, result_of(parse_count),
              "The most threads to use (default: all usable cores)");
-  command.add_option("--device", arguments.load.device, "cpu (the default), or reference")->type_name("NAME");
+  command.add_option("--device", arguments.load.device, "cpu (the default), opencl[:N], or reference")
+      ->type_name("NAME");
   command
-      .add_option("--precision", arguments.load.precision, "Of float layers: fp32 (the default), or bf16 where faster")
+      .add_option("--precision", arguments.load.precision,
+                  "Of float layers: fp32 (the default), bf16, or fp16 on OpenCL")
       ->type_name("NAME");
   command.add_flag("--json", arguments.json, "Print one JSON object");
 }

@@ -6,12 +6,17 @@ export GTEST_BRIEF=${GTEST_BRIEF:-1}
 
 test_cpp() {
   say "C++ tests"
+  need_packages pocl-opencl-icd
   "$native/tercel_tests" "$@"
+  (($# == 0)) || return 0
+  say "Kernels on OpenCL"
+  TERCEL_TEST_DEVICE=opencl "$native/tercel_tests" '--gtest_filter=CpuKernels.*:CpuLargeLayers.*:OpenCl*'
 }
 
 test_python() {
   need_python test
   [[ $(uname -m) != x86_64 ]] || need_packages qemu-user
+  need_packages pocl-opencl-icd
   say "Python tests"
   (use_build && python -m pytest -q "$@")
 }
@@ -37,7 +42,7 @@ need_modules() {
 need_everything() {
   need_compiler
   need_modules
-  need_packages clang-format-19 clang-tidy-19 shellcheck
+  need_packages clang-format-19 clang-tidy-19 pocl-opencl-icd shellcheck
   need_python lint # which includes the tests' packages
   [[ $(uname -m) == x86_64 ]] || return 0
   need_emulators
