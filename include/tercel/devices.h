@@ -20,7 +20,7 @@ struct CpuInfo {
 /// One that Tercel loads only when it is used.
 struct LibraryInfo {
   std::string name;
-  std::string version;  ///< Empty if it cannot be loaded.
+  std::string version;  ///< For OpenCL, its devices. Empty if it cannot be loaded.
   std::string problem;  ///< Why not, and what to install.
 };
 

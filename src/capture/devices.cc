@@ -5,6 +5,7 @@
 
 #include <fstream>
 
+#include "backends/opencl/backend.h"
 #include "base/resources.h"
 #include "capture/drivers.h"
 #include "tercel/system.h"
@@ -48,6 +49,12 @@ std::vector<LibraryInfo> optional_libraries() {
     } catch (const Error& error) {
       library.problem = error.what();
     }
+  }
+  LibraryInfo& gpus = libraries.emplace_back(LibraryInfo{.name = "OpenCL"});
+  try {
+    gpus.version = fmt::format("{}", fmt::join(opencl::device_names(), ", "));
+  } catch (const Error& error) {
+    gpus.problem = error.what();
   }
   return libraries;
 }
