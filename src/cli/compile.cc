@@ -52,7 +52,7 @@ int compile_command(const CompileArguments& arguments) {
     options.edit(graph);
   } else {
     const QuantizedGraph quantized = quantize(graph, samples_named(arguments.calibration, graph), options);
-    graph = Graph(quantized);
+    graph = static_cast<const Graph&>(quantized);
     report = quantized.report;
   }
   // What cannot be loaded is not written.

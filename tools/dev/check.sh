@@ -42,7 +42,7 @@ need_modules() {
 need_everything() {
   need_compiler
   need_modules
-  need_packages clang-format-19 clang-tidy-19 pocl-opencl-icd shellcheck
+  need_packages clang-format-19 clang-tidy-19 pkgconf pocl-opencl-icd shellcheck
   need_python lint # which includes the tests' packages
   [[ $(uname -m) == x86_64 ]] || return 0
   need_emulators
@@ -80,6 +80,7 @@ test_aarch64() {
 
 test_install() {
   build_product
+  need_packages pkgconf
   need_python test
   say "Installing with pip and with CMake"
   (use_build && python -m pytest -q -m install)

@@ -15,14 +15,15 @@
 
 namespace tercel::opencl {
 
-#define TERCEL_OPENCL_FUNCTIONS(X)                                                                                    \
-  X(clGetPlatformIDs)                                                                                                 \
-  X(clGetDeviceIDs) X(clGetDeviceInfo) X(clCreateContext) X(clReleaseContext) X(clCreateProgramWithSource)            \
-      X(clCreateProgramWithBinary) X(clBuildProgram) X(clGetProgramBuildInfo) X(clGetProgramInfo) X(clReleaseProgram) \
-          X(clCreateKernel) X(clSetKernelArg) X(clReleaseKernel) X(clCreateCommandQueue) X(clReleaseCommandQueue)     \
-              X(clCreateBuffer) X(clReleaseMemObject) X(clEnqueueMapBuffer) X(clEnqueueUnmapMemObject)                \
-                  X(clEnqueueWriteBuffer) X(clEnqueueReadBuffer) X(clEnqueueNDRangeKernel) X(clFlush) X(clFinish)     \
-                      X(clGetEventInfo) X(clGetEventProfilingInfo) X(clReleaseEvent)
+// clang-format off
+#define TERCEL_OPENCL_FUNCTIONS(X) \
+  X(clGetPlatformIDs) X(clGetDeviceIDs) X(clGetDeviceInfo) X(clCreateContext) X(clReleaseContext) \
+  X(clCreateProgramWithSource) X(clCreateProgramWithBinary) X(clBuildProgram) X(clGetProgramBuildInfo) \
+  X(clGetProgramInfo) X(clReleaseProgram) X(clCreateKernel) X(clSetKernelArg) X(clReleaseKernel) \
+  X(clCreateCommandQueue) X(clReleaseCommandQueue) X(clCreateBuffer) X(clReleaseMemObject) X(clEnqueueMapBuffer) \
+  X(clEnqueueUnmapMemObject) X(clEnqueueWriteBuffer) X(clEnqueueReadBuffer) X(clEnqueueNDRangeKernel) X(clFlush) \
+  X(clFinish) X(clGetEventInfo) X(clGetEventProfilingInfo) X(clReleaseEvent)
+// clang-format on
 
 struct Api {
 #define TERCEL_MEMBER(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
