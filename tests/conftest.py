@@ -1,9 +1,13 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 import tools  # noqa: F401  (turns the peers' telemetry off, before any test imports one)
+
+# A shell starts background jobs with Ctrl-C ignored, which the programs that the tests interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
