@@ -52,7 +52,8 @@ def test_a_layer_may_go_by_the_batch_norm_that_is_folded_into_it():
 def test_a_file_as_windows_saves_it(tmp_path):
     text = "# 16 bits\nquantization_param(conv1,  # the first\n\t precision_mode = a16_w16, )\n\n"
     (tmp_path / "A.ALLS").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
-    files = {saved(quantize(encoder(), SAMPLES, script), tmp_path) for script in (text, tmp_path / "A.ALLS")}
+    scripts = (text, tmp_path / "A.ALLS", text.replace("\n", "\r"))
+    files = {saved(quantize(encoder(), SAMPLES, script), tmp_path) for script in scripts}
     assert len(files) == 1
     (tmp_path / "A.ALLS").write_text(text, "utf-16")
     with pytest.raises(tercel.InvalidArgumentError, match="save the script as UTF-8"):
@@ -95,9 +96,10 @@ def test_a_file_as_windows_saves_it(tmp_path):
         ("f(" + "[" * 63 + "|[[[", "nested over 64 deep"),
     ],
 )
-def test_errors_point_at_their_cause(line, message, tmp_path):
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_errors_point_at_their_cause(line, message, ending, tmp_path):
     column, line = line.index("|"), line.replace("|", "")
-    (tmp_path / "bad.alls").write_text(f"# first\r\n{line}\r\nperformance_param(fps=1)\r\n", newline="")
+    (tmp_path / "bad.alls").write_text(f"# first\n{line}\nperformance_param(fps=1)\n", newline=ending)
     with pytest.raises(tercel.Error) as caught:
         tercel.apply_script(encoder(), tmp_path / "bad.alls")
     heading, shown, caret = str(caught.value).split("\n")

@@ -22,7 +22,7 @@ struct Missing : success {};
 template <class Rule>
 using Required = sor<Rule, Missing<Rule>>;
 
-struct Comment : seq<one<'#'>, star<not_one<'\n'>>> {};
+struct Comment : seq<one<'#'>, star<not_one<'\r', '\n'>>> {};
 struct Gap : star<sor<space, Comment>> {};
 struct Letter : seq<not_at<space>, not_one<'#', ',', '=', '(', ')', '[', ']', '{', '}', '"', '\'', '\0'>> {};
 
@@ -92,7 +92,8 @@ struct Action<grammar::Missing<Rule>> {
   // What is missing at the end of a line is shown there, and not at whatever the next one starts with.
   static void apply(const auto& input, Parsed& parsed) {
     const char* end = parsed.last.data() + parsed.last.size();
-    const bool line_ended = !parsed.open.empty() && (std::find(end, input.begin(), '\n') != input.begin());
+    const bool line_ended =
+        !parsed.open.empty() && std::string_view(end, input.begin()).find_first_of("\r\n") != std::string_view::npos;
     const char* place = line_ended ? end : input.begin();
     script_error(parsed.script, {place, place}, Rule::kExpected);
   }
@@ -186,8 +187,10 @@ std::vector<Statement> parse_script(const Script& script) {
 }
 
 std::string line_of(const Script& script, std::string_view place) {
-  return fmt::format("{}:{}", script.path.empty() ? "<script>" : script.path.string(),
-                     1 + std::count(script.text.data(), place.data(), '\n'));
+  int line = 1;
+  for (const char* at = script.text.c_str(); at < place.data(); ++at)
+    if (*at == '\n' || (*at == '\r' && at[1] != '\n')) ++line;
+  return fmt::format("{}:{}", script.path.empty() ? "<script>" : script.path.string(), line);
 }
 
 void script_error(const Script& script, std::string_view place, std::string_view message, ErrorKind kind) {
@@ -195,7 +198,7 @@ void script_error(const Script& script, std::string_view place, std::string_view
   const std::string_view text = script.text;
   std::string_view before = text.substr(0, place.data() - text.data());
   std::string_view after = text.substr(before.size());
-  before.remove_prefix(before.rfind('\n') + 1);
+  before.remove_prefix(before.find_last_of("\r\n") + 1);
   if (before.starts_with("\xEF\xBB\xBF")) before.remove_prefix(3);
   const std::size_t column = width_of(before) + 1;
   before.remove_prefix(before.size() - std::min(before.size(), kShown));
