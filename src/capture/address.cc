@@ -1,18 +1,13 @@
 #include "capture/address.h"
 
 #include <algorithm>
-#include <cctype>
+
+#include "base/text.h"
 
 namespace tercel {
 namespace {
 
 constexpr auto kNone = std::string_view::npos;
-
-std::string lower(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return result;
-}
 
 std::string percent_decoded(std::string_view text) {
   std::string result;
@@ -81,7 +76,7 @@ std::string without_passwords(std::string_view text) {
   for (std::size_t equals = result.find('='); equals != kNone; equals = result.find('=', equals + 1)) {
     const std::size_t end = equals == 0 ? 0 : result.find_last_not_of(' ', equals - 1) + 1;
     const std::size_t length = std::min<std::size_t>(end, 16);
-    const std::string name = lower(std::string_view(result).substr(end - length, length));
+    const std::string name = lower_case(std::string_view(result).substr(end - length, length));
     if (std::ranges::none_of(kSecrets, [&](const char* secret) { return name.ends_with(secret); })) continue;
     const std::size_t value = std::min(result.find_first_not_of(' ', equals + 1), result.size());
     result.replace(value, value_length(std::string_view(result).substr(value)), "***");
@@ -95,8 +90,6 @@ std::string shown_name(const std::string& source, const Address& address) {
   std::string url = address.place;
   return without_passwords(url.insert(url.find("://") + 3, address.user + ":***@"));
 }
-
-std::string lower_extension(const std::filesystem::path& path) { return lower(path.extension().string()); }
 
 bool is_picture_name(const std::filesystem::path& path) {
   const std::string extension = lower_extension(path);
@@ -132,7 +125,7 @@ Address parse_address(const std::string& source) {
     fail(ErrorKind::kNotFound,
          "no such file, folder or device; check the path, or see `tercel devices` for the cameras that there are");
   }
-  const std::string scheme = lower(source.substr(0, mark));
+  const std::string scheme = lower_case(source.substr(0, mark));
   const std::string rest = source.substr(mark + 3);
   if (scheme == "file") return parse_address("/" + percent_decoded(rest.substr(rest.find('/') + 1)));
   if (scheme == "aravis") return {Kind::kAravis, rest};

@@ -13,9 +13,6 @@ std::string shown_name(const std::string& source, const Address& address);
 // The description, if `text` is a pipeline: "gst://DESCRIPTION", or elements joined by " ! ".
 std::optional<std::string> pipeline_in(const std::string& text);
 
-// Such as ".jpg", for "A.JPG".
-std::string lower_extension(const std::filesystem::path& path);
-
 bool is_picture_name(const std::filesystem::path& path);
 
 }  // namespace tercel

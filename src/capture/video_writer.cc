@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "capture/address.h"
 #include "capture/drivers.h"
 #include "capture/waiting.h"

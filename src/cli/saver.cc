@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace tercel::cli {
 namespace {
@@ -20,19 +21,14 @@ class SafeNames {
     std::string stem = wanted.empty() ? "_" : wanted.substr(0, kLongest);
     std::ranges::replace_if(stem, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
     if (stem[0] == '.' || stem[0] == '-') stem[0] = '_';
-    int& count = counts_[folded(stem)];
+    int& count = counts_[lower_case(stem)];
     while (true) {
       std::string name = ++count == 1 ? stem : fmt::format("{}-{}", stem, count);
-      if (taken_.insert(folded(name)).second) return name;
+      if (taken_.insert(lower_case(name)).second) return name;
     }
   }
 
  private:
-  static std::string folded(std::string name) {
-    for (char& c : name) c = static_cast<char>(std::tolower(c));
-    return name;
-  }
-
   std::map<std::string, int> counts_;
   std::set<std::string> taken_;
 };

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "formats/native/native.h"
 #include "formats/onnx/import.h"
 #include "formats/openvino/import.h"
@@ -44,12 +45,6 @@ bool has_at(std::string_view bytes, std::size_t offset, std::string_view magic) 
   return bytes.size() >= offset && bytes.substr(offset).starts_with(magic);
 }
 
-std::string extension_of(const std::filesystem::path& path) {
-  std::string extension = path.extension().string();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return extension;
-}
-
 // From the first '<' on, if only spaces and the bytes of a byte-order mark come before it. Zeros are UTF-16's.
 std::string_view markup_in(std::string_view bytes) {
   const std::size_t start = std::min(bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF\xFE\xFF\0"sv), bytes.size());
@@ -58,7 +53,7 @@ std::string_view markup_in(std::string_view bytes) {
 
 // Weights may start with any bytes, those of another format too.
 void refuse_weights_beside_xml(const std::filesystem::path& path) {
-  if (extension_of(path) != ".bin") return;
+  if (lower_extension(path) != ".bin") return;
   for (const char* extension : {".xml", ".XML"}) {
     const std::filesystem::path xml = std::filesystem::path(path).replace_extension(extension);
     if (std::error_code ignored; exists(xml, ignored)) {
@@ -69,7 +64,7 @@ void refuse_weights_beside_xml(const std::filesystem::path& path) {
 
 [[noreturn]] void refuse_foreign(std::string_view bytes, const std::filesystem::path& path) {
   if (bytes.empty()) invalid_model("the file is empty; download or export the model again");
-  const std::string extension = extension_of(path);
+  const std::string extension = lower_extension(path);
   // A Hailo archive is a tar file, perhaps compressed, with the network in a member named *.hn.
   if (extension == ".har" || (has_at(bytes, 257, "ustar") && bytes.find(".hn\0"sv) != std::string_view::npos)) {
     unsupported("this is a Hailo archive (.har), the Dataflow Compiler's own format. {}", kHailoAdvice);

@@ -4,16 +4,12 @@
 
 #include "base/math.h"
 #include "base/tensor.h"
+#include "base/text.h"
 #include "formats/onnx/import.h"
 #include "graph/inference.h"
 
 namespace tercel::openvino {
 namespace {
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  return text;
-}
 
 template <class Number>
 Number parse(std::string_view text) {
@@ -105,7 +101,7 @@ int64_t parse_length(std::string_view text) {
 }
 
 std::optional<DType> find_type(std::string name) {
-  name = lower_case(std::move(name));
+  name = lower_case(name);
   if (name == "boolean" || name == "bool") return DType::kBool;
   if (name.starts_with("fp")) name.erase(1, 1);
   for (const DType dtype : kAllDTypes) {

@@ -1,6 +1,5 @@
 // Detectors that give their final boxes.
-#include <cctype>
-
+#include "base/text.h"
 #include "tasks/detect/heads.h"
 
 namespace tercel::tasks {
@@ -14,8 +13,7 @@ Table as_rows(const Output& output, int64_t columns) {
 const Output* output_called(const Evidence& evidence, std::initializer_list<std::string_view> words) {
   const Output* found = nullptr;
   for (const Output& output : evidence.outputs) {
-    std::string name = fmt::format("{} {}", output.info.name, fmt::join(output.info.aliases, " "));
-    for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    const std::string name = lower_case(fmt::format("{} {}", output.info.name, fmt::join(output.info.aliases, " ")));
     const bool called =
         std::ranges::any_of(words, [&](std::string_view word) { return name.find(word) != std::string::npos; });
     // TensorFlow's exports also have "raw_detection_boxes" and the like.

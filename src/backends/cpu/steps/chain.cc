@@ -1,9 +1,9 @@
 #include "backends/cpu/steps/chain.h"
 
-#include <cctype>
 #include <numeric>
 
 #include "backends/cpu/lowering/lowering.h"
+#include "base/text.h"
 #include "graph/quantization.h"
 
 namespace tercel::cpu {
@@ -300,10 +300,7 @@ void PixelChain::run(const Frame& frame, ConstBlock source, Block target, Span p
 
 std::string suffix_for(std::span<const Link> links) {
   std::string suffix;
-  for (const Link& link : links) {
-    suffix += '+';
-    for (const unsigned char letter : link.node->type()) suffix += static_cast<char>(std::tolower(letter));
-  }
+  for (const Link& link : links) suffix += '+' + lower_case(link.node->type());
   return suffix;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+
 namespace tercel {
 namespace {
 
@@ -20,9 +22,8 @@ ArvGcFeatureNode* feature_named(ArvCamera* camera, const std::string& name) {
   if (ArvGcFeatureNode* node = find_feature(camera, name)) return node;
   std::vector<std::string> names;
   collect_names(arv_device_get_genicam(arv_camera_get_device(camera)), "Root", 0, names);
-  const auto lowered = [](const std::string& text) { return taken(g_ascii_strdown(text.c_str(), -1)); };
-  const std::string stem = lowered(name.substr(0, 4));
-  std::erase_if(names, [&](const std::string& other) { return lowered(other).find(stem) == std::string::npos; });
+  const std::string stem = lower_case(name.substr(0, 4));
+  std::erase_if(names, [&](const std::string& other) { return lower_case(other).find(stem) == std::string::npos; });
   names.resize(std::min<std::size_t>(names.size(), 8));
   invalid_argument("the camera has no feature '{}'; {}`arv-tool-0.8 features` lists them all", name,
                    names.empty() ? "" : fmt::format("it has {}, and ", fmt::join(names, ", ")));
